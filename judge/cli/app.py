@@ -1,0 +1,67 @@
+"""Assembles the commands, and turns errors into messages and exit statuses."""
+
+import logging
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from judge.cli.output import StderrHandler, say
+from judge.errors import InputError, JudgeError
+
+_PANELS = {
+    "Judge and evaluate": ("demo", "qrels", "pool", "score", "grade", "evaluate"),
+    "How far to trust it": ("compare", "bias", "report", "stress"),
+    "A few human labels": ("select", "label", "estimate"),
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for _panel, _names in _PANELS.items():
+    for _name in _names:
+        if not find_spec(f"judge.cli.{_name}"):
+            continue
+        _command = import_module(f"judge.cli.{_name}").command
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name, rich_help_panel=_panel)
+        else:
+            app.command(_name, rich_help_panel=_panel)(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"vlm-judge {version('vlm-judge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Model relevance judgments for image-text search, and how far they can be trusted.
+
+    Exit status: 0 done; 1 stopped early, results so far kept; 2 bad input or usage; 3 done, but some pairs failed.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger, handler = logging.getLogger("judge"), StderrHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        app(arguments, prog_name="judge")
+    except JudgeError as error:
+        say(str(error), "error: ", "bold red")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as stop:
+        if stop.code != 130:  # Typer's status after Ctrl-C
+            raise
+        say("Interrupted. Results so far are kept, and the same command resumes.")
+        sys.exit(1)
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,28 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from judge.cli.output import Format
+
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="TREC run files, or folders of them.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+OutputFormat = Annotated[Format, typer.Option("--format", help="How results are printed.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed of every random draw.")]
+Texts = Annotated[
+    str,
+    typer.Option(help="Texts: JSONL, TSV, CSV or Parquet, a folder of them, or hf://datasets/OWNER/NAME."),
+]
+Images = Annotated[
+    str, typer.Option(help="Images: a folder, a table of paths or bytes, or hf://datasets/OWNER/NAME.")
+]
+Direction = Annotated[
+    Literal["t2i", "i2t"], typer.Option(help="t2i: topics are texts. i2t: topics are images.")
+]
+Depth = Annotated[int, typer.Option(min=1, help="How many top ranks of each run are pooled.")]
+Topics = Annotated[Path | None, typer.Option(metavar="QRELS", help="Pool only the topics of these qrels.")]
+Exclude = Annotated[
+    Path | None, typer.Option(metavar="QRELS", help="Leave out the pairs that these qrels judge.")
+]

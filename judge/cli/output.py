@@ -1,0 +1,60 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import logging
+import sys
+from enum import StrEnum
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from judge.progress import stderr
+from judge.tables import Result, Table, printable, to_latex, to_markdown, to_tsv
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    TSV = "tsv"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+
+
+def show(result: Result, form: Format) -> None:
+    if form is Format.JSON:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    elif form is Format.TABLE:
+        for table in result.tables():
+            _print_table(table)
+    else:
+        render = {Format.TSV: to_tsv, Format.MARKDOWN: to_markdown, Format.LATEX: to_latex}[form]
+        sys.stdout.write("\n".join(map(render, result.tables())))
+
+
+def _print_table(table: Table) -> None:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(table.columns):
+        # Folding, because an ellipsis would hide digits.
+        grid.add_column(
+            Text(printable(name)), justify="right" if table.is_numeric(index) else "left", overflow="fold"
+        )
+    for row in table.rows:
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 1_000)
+    console.print(Text(printable(table.title), "bold"))
+    console.print(grid)
+    for note in table.notes:
+        console.print(Text(printable(note), "dim"))
+    console.print()
+
+
+def say(message: str, label: str = "", style: str = "") -> None:
+    lines = "\n".join(map(printable, message.splitlines()))
+    stderr.print(Text.assemble((label, style), lines), soft_wrap=True)
+
+
+class StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), "warning: " if record.levelno >= logging.WARNING else "", "yellow")

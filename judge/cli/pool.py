@@ -1,0 +1,14 @@
+from judge.cli import options
+
+
+def command(
+    runs: options.Runs,
+    output: options.Output,
+    depth: options.Depth = 10,
+    topics: options.Topics = None,
+    exclude: options.Exclude = None,
+) -> None:
+    """List the pairs in the top ranks of any run."""
+    from judge.pooling import pool
+
+    pool(runs, depth=depth, topics=topics, exclude=exclude, output=output)

@@ -1,0 +1,1 @@
+"""Measures of runs, and how far model qrels can be trusted."""

@@ -1,0 +1,1 @@
+"""Reading, checking and writing the files that users bring and keep."""

@@ -1,0 +1,50 @@
+"""Runs to the pairs that need a judgment."""
+
+import logging
+
+from judge.errors import InputError
+from judge.formats.files import StrPath, check_not_input
+from judge.formats.pairs import write_pairs
+from judge.formats.qrels import Pair, QrelsSource, load_qrels
+from judge.formats.runs import RunsSource, load_runs
+from judge.formats.topics import check_shared_topics
+
+log = logging.getLogger(__name__)
+
+
+def pool(
+    runs: RunsSource,
+    *,
+    depth: int = 10,
+    topics: QrelsSource | None = None,
+    exclude: QrelsSource | None = None,
+    output: StrPath | None = None,
+) -> list[Pair]:
+    """The distinct (topic, document) pairs in the top `depth` of any run, sorted.
+
+    `topics` keeps only the topics of those qrels; `exclude` drops the pairs that those qrels judge.
+    """
+    if depth < 1:
+        raise InputError(f"the depth must be at least 1, not {depth}")
+    loaded = load_runs(runs)
+    if not loaded:
+        raise InputError("no runs were given")
+    if output:
+        check_not_input(output, topics, exclude, *(run.path for run in loaded))
+    pairs = {(topic, doc) for run in loaded for topic, docs in run.rankings.items() for doc in docs[:depth]}
+    if topics is not None:
+        wanted = load_qrels(topics)
+        for run in loaded:
+            check_shared_topics(run, wanted)
+        pairs = {pair for pair in pairs if pair[0] in wanted.grades}
+    if exclude is not None:
+        judged = load_qrels(exclude)
+        if not any(topic in judged.grades for run in loaded for topic in run.rankings):
+            check_shared_topics(loaded[0], judged)
+        pairs -= judged.by_pair().keys()
+    ordered = sorted(pairs)
+    topic_count = len({topic for topic, _ in pairs})
+    log.info("Pooled %s pairs in %s topics from %s runs", f"{len(pairs):,}", f"{topic_count:,}", len(loaded))
+    if output:
+        write_pairs(ordered, output)
+    return ordered
