@@ -1,0 +1,63 @@
+"""The flags that `grade` and `qrels` share, and their ending when pairs failed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from judge.cli.output import say
+
+_PANEL = "Grading"
+_LISTED_FAILURES = 20
+
+Method = Annotated[
+    Literal["quantile", "thresholds", "direct", "calibrated"] | None,
+    typer.Option(
+        help="Default: thresholds with --thresholds; calibrated with --human or --keep; "
+        "else the judge's fitted cuts if it has any; else quantile.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Thresholds = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B|MANIFEST",
+        help="The lowest scores that earn grades 1, 2, ..., or the manifest of earlier qrels.",
+        rich_help_panel=_PANEL,
+    ),
+]
+PerTopic = Annotated[
+    bool, typer.Option("--per-topic", help="Take the quantiles within each topic.", rich_help_panel=_PANEL)
+]
+Human = Annotated[
+    Path | None,
+    typer.Option(metavar="QRELS", help="Human labels to learn the cuts from.", rich_help_panel=_PANEL),
+]
+Keep = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="QRELS", help="Keep these human labels and fill only their holes.", rich_help_panel=_PANEL
+    ),
+]
+Sample = Annotated[
+    Path | None,
+    typer.Option(
+        help="The sample behind the human labels, whose probabilities weight them.", rich_help_panel=_PANEL
+    ),
+]
+
+
+def exit_if_failed(failures: Mapping[str, Mapping[str, str]], output: Path) -> None:
+    """List the pairs that are left without a grade, and end with status 3 if there are any."""
+    rows = [f"  {topic} {doc}: {reason}" for topic, docs in failures.items() for doc, reason in docs.items()]
+    if not rows:
+        return
+    more = [f"  and {len(rows) - _LISTED_FAILURES:,} more, listed in {output}.json"]
+    heading = f"{len(rows):,} of the pairs failed, and {output} leaves them out:"
+    say(
+        "\n".join([heading, *rows[:_LISTED_FAILURES], *more[: len(rows) > _LISTED_FAILURES]]),
+        "warning: ",
+        "yellow",
+    )
+    raise typer.Exit(3)

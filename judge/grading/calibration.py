@@ -1,0 +1,144 @@
+"""Cuts learnt from human labels.
+
+Isotonic regression gives the chance that people grade a pair at least g, from its score. Its mean over all
+scored pairs is the share that people would grade so, and the cuts make each grade that frequent.
+"""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
+
+from judge.errors import InputError, some_of
+from judge.formats.qrels import Pair, Qrels
+from judge.formats.samples import Sample
+from judge.formats.scores import Scores
+from judge.grading.cuts import Cuts, cut
+
+log = logging.getLogger(__name__)
+
+LEAST_LABELS = 10
+_STEADY_LABELS = 100
+_FOLDS = 10
+_WEAK_KAPPA = 0.1
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+def check_trainable(grades: list[int], labels: Qrels, which: str = "") -> None:
+    place = labels.path or "the human qrels"
+    otherwise = "or choose the grading with --method or --thresholds"
+    if len(grades) < LEAST_LABELS:
+        raise InputError(
+            f"{place}: calibration needs at least {LEAST_LABELS} human labels{which}, and there are "
+            f"{len(grades)}. Score the labelled pairs too (`judge score` takes qrels as pairs), "
+            f"label more pairs (`judge select`), {otherwise}"
+        )
+    if len({max(grade, 0) for grade in grades}) == 1:
+        raise InputError(
+            f"{place}: all {len(grades):,} human labels{which} have one grade, and calibration needs two. "
+            f"Label pairs that are relevant and pairs that are not, {otherwise}"
+        )
+
+
+def calibrate(
+    scores: Scores, labels: Qrels, sample: Sample | None
+) -> tuple[Cuts, list[Pair], dict[str, Any]]:
+    """The cuts, the pairs that trained them, and facts for the manifest."""
+    score_of, grade_of = scores.by_pair(), human_grades(labels)
+    pairs = sorted(grade_of.keys() & score_of.keys())
+    if scores.values.keys().isdisjoint(labels.grades):
+        raise InputError(
+            f"{labels.path or 'the human qrels'}: none of its topics ({some_of(labels.grades, 3)}) is in "
+            f"{scores.path or 'the scores'} ({some_of(scores.values, 3)}), so it cannot calibrate them. "
+            "Ids must match exactly; --method or --thresholds grades without calibration"
+        )
+    check_trainable([grade_of[pair] for pair in pairs], labels, " on scored pairs")
+    everything = np.sort(np.fromiter(score_of.values(), float))
+    if everything[0] == everything[-1]:
+        raise InputError(f"{scores.path or 'the scores'}: constant scores cannot be calibrated")
+    x = np.array([score_of[pair] for pair in pairs], float)
+    y = np.array([max(grade_of[pair], 0) for pair in pairs])
+    weights = _weights(pairs, sample)
+    scale = np.unique(y)
+    thresholds = _fit(x, y, weights, scale, everything)
+
+    folds, unit = _folds(pairs)
+    held_out = np.empty_like(y)
+    for fold in np.unique(folds):
+        train = folds != fold
+        held_out[~train] = cut(x[~train], _fit(x[train], y[train], weights[train], scale, everything), scale)
+    kappa = _kappa(y, held_out, weights)
+    log.info(
+        "Calibrated on %s human labels%s: κ %.3f, cross-validated by %s",
+        f"{len(pairs):,}", ", weighted by the sample's probabilities" if sample else "", kappa, unit,
+    )  # fmt: skip
+    if len(pairs) < _STEADY_LABELS:
+        log.warning(
+            "With only %s human labels, the cuts and their κ are rough; about 200 do well", len(pairs)
+        )
+    elif kappa < _WEAK_KAPPA:
+        log.warning("The scores say little about the human grades; try another judge or prompt")
+    facts = {"labels": len(pairs), "weighted": bool(sample), "cross_validated_kappa": kappa, "folds_by": unit}
+    return Cuts(thresholds, scale.tolist()), pairs, facts
+
+
+def human_grades(labels: Qrels) -> dict[Pair, int]:
+    """People's labels alone: of qrels that `grade --keep` filled, only the kept ones."""
+    grades = labels.by_pair()
+    kept = labels.kept_pairs
+    return {pair: grade for pair, grade in grades.items() if pair in kept} if kept else grades
+
+
+def _weights(pairs: list[Pair], sample: Sample | None) -> Floats:
+    """A drawn pair stands for 1 / probability pairs, any other for itself."""
+    if sample is None:
+        return np.ones(len(pairs))
+    if sample.probabilities.keys().isdisjoint(pairs):
+        raise InputError(
+            f"{sample.path or 'the sample'}: none of its pairs has both a score and a human label"
+        )
+    if outside := sum(pair not in sample.probabilities for pair in pairs):
+        log.warning("%s human labels are not in the sample, and count with weight 1", f"{outside:,}")
+    return np.array([1 / sample.probabilities.get(pair, 1) for pair in pairs])
+
+
+def _fit(x: Floats, y: Integers, weights: Floats, scale: Integers, everything: Floats) -> list[float]:
+    levels, level_of = np.unique(x, return_inverse=True)
+    mass = np.bincount(level_of, weights)
+    # A cut can stand only between different scores, or beyond them all.
+    distinct, below = np.unique(everything, return_index=True)
+    below = np.append(below, len(everything))
+    thresholds = []
+    for grade in scale[1:]:
+        chance = isotonic_regression(np.bincount(level_of, weights * (y >= grade)) / mass, weights=mass).x
+        wanted_below = (1 - np.interp(everything, levels, chance)).sum()
+        thresholds.append(_threshold_under(distinct, int(np.abs(below - wanted_below).argmin())))
+    return sorted(thresholds)
+
+
+def _threshold_under(distinct: Floats, index: int) -> float:
+    if index == 0:
+        return float(distinct[0])
+    just_above = math.nextafter(distinct[index - 1], math.inf)
+    if index == len(distinct):
+        return just_above
+    return max(just_above, float(distinct[index - 1] / 2 + distinct[index] / 2))
+
+
+def _folds(pairs: list[Pair]) -> tuple[Integers, str]:
+    topics, topic_of = np.unique([topic for topic, _ in pairs], return_inverse=True)
+    if len(topics) >= _FOLDS // 2:
+        return topic_of % _FOLDS, "topic"
+    return np.arange(len(pairs)) % _FOLDS, "pair"
+
+
+def _kappa(human: Integers, model: Integers, weights: Floats) -> float:
+    """Cohen's κ. The human labels hold two grades or more, so chance agreement is below 1."""
+    shares = weights / weights.sum()
+    chance = sum(shares[human == grade].sum() * shares[model == grade].sum() for grade in np.unique(human))
+    return float((shares[human == model].sum() - chance) / (1 - chance))

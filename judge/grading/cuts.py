@@ -1,0 +1,130 @@
+"""Cuts of the score axis into grades: given as numbers, read from a manifest, or placed at quantiles."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from judge.errors import InputError, some_of
+from judge.formats.files import StrPath
+from judge.formats.manifest import Manifest, manifest_path, read_manifest
+from judge.formats.scores import Scores
+
+log = logging.getLogger(__name__)
+
+ThresholdsSource: TypeAlias = StrPath | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """`thresholds[i]` is the lowest score that earns `scale[i + 1]`. They are one list, or one a topic."""
+
+    thresholds: list[float] | dict[str, list[float]]
+    scale: list[int]
+
+    def grades(self, scores: Scores) -> dict[str, dict[str, int]]:
+        if isinstance(self.thresholds, dict) and (
+            new := sorted(scores.values.keys() - self.thresholds.keys())
+        ):
+            raise InputError(
+                f"the thresholds are per topic, and there are none for {some_of(new)}; "
+                "grade those topics apart, with --method quantile --per-topic"
+            )
+        graded = {}
+        for topic, docs in scores.values.items():
+            thresholds = self.thresholds[topic] if isinstance(self.thresholds, dict) else self.thresholds
+            grades = cut(list(docs.values()), thresholds, self.scale)
+            graded[topic] = dict(zip(docs, grades.tolist(), strict=True))
+        return graded
+
+
+def cut(scores: ArrayLike, thresholds: ArrayLike, scale: ArrayLike) -> NDArray[np.int64]:
+    return np.asarray(scale)[np.searchsorted(np.asarray(thresholds), np.asarray(scores), side="right")]
+
+
+def _quantile_thresholds(values: list[float]) -> list[float]:
+    median, upper = np.percentile(values, [50, 75]).tolist()
+    # The lowest score stays in grade 0, and the 75th percentile itself in grade 1.
+    return [max(median, math.nextafter(min(values), math.inf)), math.nextafter(upper, math.inf)]
+
+
+def quantile_cuts(scores: Scores, *, per_topic: bool) -> Cuts:
+    """0 below the median, 1 from the median to the 75th percentile inclusive, 2 above it."""
+    place = scores.path or "the scores"
+    if not per_topic:
+        values = list(scores.by_pair().values())
+        if min(values) == max(values):
+            raise InputError(
+                f"{place}: every score is {values[0]:g}; constant scores have no quantile grades"
+            )
+        return Cuts(_quantile_thresholds(values), [0, 1, 2])
+    by_topic = {topic: list(docs.values()) for topic, docs in scores.values.items() if docs}
+    constant = [topic for topic, values in by_topic.items() if min(values) == max(values)]
+    if len(constant) == len(by_topic):
+        raise InputError(
+            f"{place}: the scores are constant within every topic, so they have no quantile grades"
+        )
+    if constant:
+        log.warning(
+            "The scores are constant within topics %s, whose pairs all get grade 0", some_of(constant)
+        )
+    return Cuts({topic: _quantile_thresholds(values) for topic, values in by_topic.items()}, [0, 1, 2])
+
+
+def given_cuts(numbers: Sequence[Any]) -> Cuts:
+    try:
+        thresholds = [float(number) for number in numbers]
+    except (TypeError, ValueError):
+        raise InputError(f"the thresholds must be numbers, not {numbers!r}") from None
+    if not thresholds or not all(map(math.isfinite, thresholds)):
+        raise InputError(f"the thresholds must be one or more finite numbers, not {thresholds}")
+    if any(low >= high for low, high in pairwise(thresholds)):
+        raise InputError(
+            f"the thresholds must rise, as the lowest scores that earn grades 1, 2, ...; got {thresholds}"
+        )
+    return Cuts(thresholds, list(range(len(thresholds) + 1)))
+
+
+def load_thresholds(source: ThresholdsSource) -> tuple[Cuts | None, Manifest]:
+    """The cuts, and the manifest that held them, if any. A manifest of direct grades has no cuts."""
+    if not isinstance(source, str | os.PathLike):
+        return given_cuts(source), {}
+    if isinstance(source, str):
+        try:
+            numbers = [float(part) for part in source.split(",")]
+        except ValueError:
+            pass
+        else:
+            return given_cuts(numbers), {}
+    if not os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises for an over-long name)
+        raise InputError(
+            f"--thresholds {str(source)!r} is neither numbers, such as 0.1,0.2, nor a manifest file"
+        )
+    path = manifest_path(source) if manifest_path(source).is_file() else Path(source)
+    manifest = read_manifest(path)
+    return _recorded_cuts(manifest, path), manifest
+
+
+def _recorded_cuts(manifest: Manifest, path: Path) -> Cuts | None:
+    grading = manifest.get("grading")
+    if not isinstance(grading, dict):
+        raise InputError(f"{path}: records no thresholds; name the manifest of qrels, such as old.qrels.json")
+    if grading.get("method") == "direct":
+        return None
+    thresholds, scale = grading.get("thresholds"), grading.get("scale")
+    lists = list(thresholds.values()) if isinstance(thresholds, dict) else [thresholds]
+    if not (_rising(scale, int) and all(_rising(t, int, float) and len(t) == len(scale) - 1 for t in lists)):  # type: ignore[arg-type]
+        raise InputError(f'{path}: its "thresholds" and "scale" must be rising numbers, with one grade more')
+    return Cuts(thresholds, scale)  # type: ignore[arg-type]
+
+
+def _rising(values: Any, *kinds: type) -> bool:
+    numbers = isinstance(values, list) and all(type(v) in kinds and math.isfinite(v) for v in values)
+    return numbers and values == sorted(values)

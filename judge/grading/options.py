@@ -1,0 +1,92 @@
+"""Grading options, checked and loaded before any score exists."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from judge.errors import InputError
+from judge.formats.files import StrPath, check_not_input, check_writable
+from judge.formats.manifest import Manifest, manifest_path
+from judge.formats.qrels import Qrels, QrelsSource, load_qrels
+from judge.formats.samples import Sample, SampleSource, load_sample, sample_behind
+from judge.grading.calibration import check_trainable
+from judge.grading.cuts import Cuts, ThresholdsSource, load_thresholds
+
+Method: TypeAlias = Literal["quantile", "thresholds", "direct", "calibrated"]
+
+
+@dataclass(frozen=True)
+class GradingOptions:
+    method: Method | None
+    """None leaves it to the scores: their judge's fitted cuts, or else quantiles."""
+    cuts: Cuts | None
+    earlier: Manifest
+    """The manifest that the thresholds came from."""
+    training: Qrels | None
+    sample: Sample | None
+    keep: Qrels | None
+
+
+def _method(
+    method: Method | None, *, thresholds: bool, per_topic: bool, human: bool, keep: bool
+) -> Method | None:
+    if method is None:
+        method = (
+            "thresholds"
+            if thresholds
+            else "calibrated"
+            if human or keep
+            else "quantile"
+            if per_topic
+            else None
+        )
+    elif method not in get_args(Method):
+        raise InputError(f"the method must be one of {', '.join(get_args(Method))}, not {method!r}")
+    for given, flag, owner in (
+        (thresholds, "--thresholds", "thresholds"),
+        (per_topic, "--per-topic", "quantile"),
+        (human, "--human", "calibrated"),
+    ):
+        if given and method != owner:
+            raise InputError(f"{flag} belongs to --method {owner}, but the method here is {method}")
+    if method == "thresholds" and not thresholds:
+        raise InputError("--method thresholds needs --thresholds A,B or --thresholds MANIFEST")
+    if method == "calibrated" and not (human or keep):
+        raise InputError("--method calibrated needs human labels: --human QRELS or --keep QRELS")
+    return method
+
+
+def check_grading(
+    *,
+    method: Method | None = None,
+    thresholds: ThresholdsSource | None = None,
+    per_topic: bool = False,
+    human: QrelsSource | None = None,
+    keep: QrelsSource | None = None,
+    sample: SampleSource | None = None,
+    output: StrPath | None = None,
+) -> GradingOptions:
+    """Refuse whatever `grade` would refuse regardless of the scores, so that no scoring is done in vain."""
+    method = _method(
+        method,
+        thresholds=thresholds is not None,
+        per_topic=per_topic,
+        human=human is not None,
+        keep=keep is not None,
+    )
+    if sample is not None and method != "calibrated":
+        raise InputError("--sample weights the labels of --method calibrated; give --human QRELS with it")
+    cuts, earlier = (None, {}) if thresholds is None else load_thresholds(thresholds)
+    if thresholds is not None and cuts is None:
+        method = "direct"
+    kept = None if keep is None else load_qrels(keep)
+    training = drawn = None
+    if method == "calibrated":
+        training = kept if human is None else load_qrels(human)
+        assert training is not None
+        check_trainable(list(training.by_pair().values()), training)
+        drawn = sample_behind(training) if sample is None else load_sample(sample)
+    if output:
+        check_writable(output)
+        check_writable(manifest_path(output))
+        check_not_input(output, *(source.path for source in (kept, training, drawn) if source is not None))
+    return GradingOptions(method, cuts, earlier, training, drawn, kept)
