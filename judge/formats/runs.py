@@ -12,6 +12,8 @@ from judge.errors import InputError
 from judge.formats.files import StrPath, name_of
 from judge.formats.lines import conflict, first_trec_line, parse_number, trec_rows
 
+RUN_SUFFIXES = (".run", ".trec", ".txt")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -62,7 +64,7 @@ def read_run(path: StrPath) -> Run:
             raise conflict(path, line, topic, doc, first_trec_line(path, topic, doc), "score")
     if not scores:
         raise InputError(f"{path}: holds no results")
-    return Run.from_scores(name_of(path, ".run", ".trec", ".txt"), scores, Path(path))
+    return Run.from_scores(name_of(path, *RUN_SUFFIXES), scores, Path(path))
 
 
 def run_files(path: StrPath) -> list[Path]:

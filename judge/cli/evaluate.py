@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judge.cli import evaluation_options as shared
+from judge.cli import options
+from judge.cli.output import Format, show
+
+
+def command(
+    runs: options.Runs,
+    qrels: Annotated[Path, typer.Option("--qrels", metavar="QRELS", help="The labels to evaluate under.")],
+    measures: shared.Measures = None,
+    per_topic: Annotated[bool, typer.Option("--per-topic", help="Also give each topic's values.")] = False,
+    baseline: shared.Baseline = None,
+    resamples: shared.Resamples = 1_000,
+    seed: options.Seed = 0,
+    form: options.OutputFormat = Format.TABLE,
+) -> None:
+    """Rank runs by nDCG@10 and MAP, with intervals and significance tests."""
+    from judge.evaluation.leaderboard import evaluate
+
+    leaderboard = evaluate(
+        runs,
+        qrels=qrels,
+        measures=measures or (),
+        per_topic=per_topic,
+        baseline=baseline,
+        resamples=resamples,
+        seed=seed,
+    )
+    show(leaderboard, form)

@@ -1,0 +1,115 @@
+"""What is checked before runs are scored under qrels, and what their reader is warned of."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from ir_measures import Measure
+
+from judge.errors import InputError, some_of
+from judge.evaluation.bootstrap import FEW_TOPICS
+from judge.evaluation.measures import judged_share, relevance_threshold
+from judge.formats.qrels import Qrels
+from judge.formats.runs import Run, RunsSource, load_runs
+from judge.formats.topics import check_shared_topics
+
+log = logging.getLogger(__name__)
+
+UNFAIR_GAP = 0.05
+"""The gap between runs' judged shares from which holes may decide their order."""
+WELL_JUDGED = 0.9
+_DEEP_POOL = 100
+
+
+class Warnings(list[str]):
+    """Logged as they arise, and kept for JSON and the report."""
+
+    def add(self, message: str) -> None:
+        if message not in self:
+            self.append(message)
+            log.warning("%s", message)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def load_some_runs(source: RunsSource) -> list[Run]:
+    runs = load_runs(source)
+    if not runs:
+        raise InputError("no runs were given")
+    return runs
+
+
+def judged_topics(qrels: Qrels) -> list[str]:
+    topics = sorted(topic for topic, docs in qrels.grades.items() if docs)
+    if not topics:
+        raise InputError(f"{qrels.path or qrels.name}: holds no grades")
+    return topics
+
+
+def check_topics(runs: Sequence[Run], qrels: Qrels, topics: Sequence[str], warnings: Warnings) -> None:
+    for run in runs:
+        check_shared_topics(run, qrels)
+    lacking = {run.name: [topic for topic in topics if not run.rankings.get(topic)] for run in runs}
+    lacking = {name: missing for name, missing in lacking.items() if missing}
+    if lacking:
+        name, missing = max(lacking.items(), key=lambda item: len(item[1]))
+        others = [other for other in lacking if other != name]
+        warnings.add(
+            f"Run {name!r} lacks {len(missing):,} of the {len(topics):,} judged topics "
+            f"({some_of(missing, 3)}); a missing topic counts as 0."
+            + (f" Topics are also missing from {some_of(others)}." if others else "")
+        )
+
+
+def check_enough_topics(count: int, warnings: Warnings) -> None:
+    if count < FEW_TOPICS:
+        effect = "intervals are too narrow to rely on" if count > 1 else "there are no intervals or tests"
+        warnings.add(f"With only {counted(count, 'topic')}, {effect}.")
+
+
+def check_thresholds(qrels: Qrels, measures: Sequence[Measure], warnings: Warnings) -> None:
+    highest = max(max(docs.values()) for docs in qrels.grades.values() if docs)
+    for measure in measures:
+        needed = relevance_threshold(measure) or 1
+        if measure.NAME != "Judged" and highest < needed:
+            warnings.add(f"No grade in {qrels.name!r} reaches {needed}, so {measure} finds nothing relevant.")
+
+
+def judged_shares(runs: Sequence[Run], qrels: Qrels, topics: Sequence[str], depth: int) -> list[float]:
+    """Each run's judged share of its top ranks, over the topics that it answers."""
+    shares = []
+    for run in runs:
+        answered = [topic for topic in topics if run.rankings.get(topic)]
+        each = [judged_share(run.rankings[topic], qrels.grades[topic], depth) for topic in answered]
+        shares.append(sum(each) / max(len(each), 1))
+    return shares
+
+
+def check_holes(
+    runs: Sequence[Run], qrels: Qrels, topics: Sequence[str], measures: Sequence[Measure], warnings: Warnings
+) -> None:
+    shares = judged_shares(runs, qrels, topics, 10)
+    worst, best = int(np.argmin(shares)), int(np.argmax(shares))
+    if shares[best] - shares[worst] >= UNFAIR_GAP:
+        warnings.add(
+            f"Holes in {qrels.name!r} make the comparison unfair: Judged@10 is {shares[worst]:.0%} for "
+            f"{runs[worst].name!r} and {shares[best]:.0%} for {runs[best].name!r}, and unjudged pairs count "
+            "as not relevant. `judge qrels --keep` fills them."
+        )
+    elif shares[worst] < WELL_JUDGED:
+        warnings.add(
+            f"{qrels.name!r} has holes: Judged@10 is as low as {shares[worst]:.0%} ({runs[worst].name!r}), "
+            "and unjudged pairs count as not relevant. `judge qrels --keep` fills them."
+        )
+    deep = [m for m in measures if m.NAME in ("AP", "R") and m.params.get("cutoff", _DEEP_POOL) > 10]
+    if deep:
+        depth = min(_DEEP_POOL, max(measure.params.get("cutoff", _DEEP_POOL) for measure in deep))
+        share = float(np.mean(judged_shares(runs, qrels, topics, depth)))
+        if share < WELL_JUDGED:
+            warnings.add(
+                f"{', '.join(map(str, deep))} rests on a shallow pool: {qrels.name!r} judges {share:.0%} of "
+                f"what the runs return in their top {depth}. Pool deeper, or rely on measures cut at the "
+                "pool's depth."
+            )
