@@ -1,0 +1,76 @@
+"""Rows of Parquet files. Of a row group without a wanted row, only the ids are read."""
+
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from judge.errors import InputError
+from judge.formats.rows import Place, Row, Schema, parse_id
+from judge.formats.sources import SourceFile
+
+_BUFFER_BYTES = 4 << 20
+_BATCH_BYTES = 8 << 20
+_MAX_BATCH_ROWS = 1024
+_ID_BATCH_ROWS = 65_536
+
+
+@contextmanager
+def _opened(file: SourceFile) -> Iterator[pq.ParquetFile]:
+    try:
+        with file.open() as stream:
+            try:
+                # With a buffer and no pre-buffering, a column is read page by page, not a row group at once.
+                yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            except (pa.ArrowException, UnicodeDecodeError) as error:
+                raise InputError(f"{file.name}: cannot be read as Parquet: {error}") from None
+    except OSError as error:
+        raise InputError(f"{file.name}: cannot be read: {error.strerror or error}") from None
+
+
+def _group_ids(
+    file: SourceFile, table: pq.ParquetFile, column: str, group: int, first_row: int
+) -> Iterator[str]:
+    number = first_row
+    for batch in table.iter_batches(_ID_BATCH_ROWS, [group], [column], use_threads=False):
+        for value in batch.column(0).to_pylist():
+            yield (isinstance(value, str) and value.strip()) or parse_id(value, Place(file, "row", number))
+            number += 1
+
+
+def _groups(table: pq.ParquetFile) -> Iterator[tuple[int, int]]:
+    """Each row group that has rows, and the number of its first."""
+    first_row = 1
+    for group in range(table.num_row_groups):
+        if rows := table.metadata.row_group(group).num_rows:
+            yield group, first_row
+        first_row += rows
+
+
+def parquet_ids(file: SourceFile, schema: Schema) -> Iterator[str]:
+    with _opened(file) as table:
+        column = schema.id_column(table.schema_arrow.names, file.name)
+        for group, first_row in _groups(table):
+            yield from _group_ids(file, table, column, group, first_row)
+
+
+def parquet_rows(file: SourceFile, schema: Schema, wanted: Set[str] | None) -> Iterator[Row]:
+    with _opened(file) as table:
+        column = schema.id_column(table.schema_arrow.names, file.name)
+        for group, first_row in _groups(table):
+            ids = enumerate(_group_ids(file, table, column, group, first_row))
+            hits = [(offset, id) for offset, id in ids if wanted is None or id in wanted]
+            batches = table.iter_batches(_batch_rows(table, group), [group], use_threads=False)
+            batch, end = None, 0
+            for offset, id in hits:
+                while batch is None or offset >= end:
+                    batch = next(batches)
+                    end += len(batch)
+                (values,) = batch.slice(offset - end + len(batch), 1).to_pylist()
+                yield Row(id, values, Place(file, "row", first_row + offset))
+
+
+def _batch_rows(table: pq.ParquetFile, group: int) -> int:
+    metadata = table.metadata.row_group(group)
+    return max(1, min(_MAX_BATCH_ROWS, _BATCH_BYTES * metadata.num_rows // max(1, metadata.total_byte_size)))
