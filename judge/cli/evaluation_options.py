@@ -37,7 +37,10 @@ GradeMap = Annotated[
     ),
 ]
 RelevantFrom = Annotated[int, typer.Option(min=1, help="The lowest relevant grade, for binary κ and AUC.")]
-Top = Annotated[int, typer.Option(min=2, help="How many of people's best runs count as the top runs.")]
+Top = Annotated[
+    int | None,
+    typer.Option(min=2, help="How many best runs the top τ covers.", show_default="half, from 3 to 10"),
+]
 Families = Annotated[
     Path | None, typer.Option(metavar="TSV", help="A table with the columns run and family.")
 ]

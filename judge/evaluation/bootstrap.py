@@ -38,7 +38,8 @@ class Estimate:
         if 2 * len(defined) <= len(resampled):
             return cls(value)
         low, high = np.quantile(defined, [0.025, 0.975]).tolist()
-        return cls(value, (low, high))
+        # Resampling adds disorder, so a high rank correlation can lie above nearly all of its resamples.
+        return cls(value, (min(low, value), max(high, value)))
 
     def figure(self, digits: int = 3, mark: str = "") -> Figure:
         return Figure(self.value, self.ci, digits, mark)

@@ -8,7 +8,7 @@ from ir_measures import Measure
 
 from judge.errors import InputError, some_of
 from judge.evaluation.bootstrap import FEW_TOPICS
-from judge.evaluation.measures import judged_share, relevance_threshold
+from judge.evaluation.measures import judged_share, relevance_thresholds
 from judge.formats.qrels import Qrels
 from judge.formats.runs import Run, RunsSource, load_runs
 from judge.formats.topics import check_shared_topics
@@ -72,7 +72,7 @@ def check_enough_topics(count: int, warnings: Warnings) -> None:
 def check_thresholds(qrels: Qrels, measures: Sequence[Measure], warnings: Warnings) -> None:
     highest = max(max(docs.values()) for docs in qrels.grades.values() if docs)
     for measure in measures:
-        needed = relevance_threshold(measure) or 1
+        needed = relevance_thresholds([measure]).get(str(measure), 1)
         if measure.NAME != "Judged" and highest < needed:
             warnings.add(f"No grade in {qrels.name!r} reaches {needed}, so {measure} finds nothing relevant.")
 

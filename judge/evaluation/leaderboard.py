@@ -16,7 +16,8 @@ from judge.evaluation.measures import (
     MeasuresSource,
     is_count,
     parse_measures,
-    relevance_threshold,
+    relevance_thresholds,
+    threshold_notes,
     topic_values,
 )
 from judge.evaluation.significance import ALPHA, against_baseline
@@ -114,9 +115,7 @@ class Leaderboard:
 
     def _notes(self) -> list[str]:
         notes = [self.bootstrap.note()] if len(self.topics) > 1 else []
-        notes += [
-            f"{measure} takes grade {low} and above as relevant." for measure, low in self.thresholds.items()
-        ]
+        notes += threshold_notes(self.thresholds)
         if self.baseline is not None:
             notes.append(
                 f"▲ ▼: above or below the baseline {self.baseline} (paired t-test, p < {ALPHA} after "
@@ -205,7 +204,7 @@ def evaluate(
         runs={name: {measure: figures[measure][row] for measure in values} for row, name in enumerate(names)},
         topics=topics,
         values=values,
-        thresholds={str(measure): low for measure in parsed if (low := relevance_threshold(measure))},
+        thresholds=relevance_thresholds(parsed),
         tied_topics={run.name: run.tied_topics for run in loaded if run.tied_topics},
         missing_topics={name: count for name, count in missing.items() if count},
         baseline=baseline,

@@ -81,10 +81,16 @@ def is_count(measure: Measure) -> bool:
     return isinstance(measure.aggregator(), ir_measures.SumAgg)
 
 
-def relevance_threshold(measure: Measure) -> int | None:
-    """The lowest grade that a binary measure takes as relevant."""
-    threshold = measure["rel"] if "rel" in measure.SUPPORTED_PARAMS else None
-    return threshold if isinstance(threshold, int) else None
+def relevance_thresholds(measures: Iterable[Measure]) -> dict[str, int]:
+    """For each binary measure, the lowest grade that it takes as relevant."""
+    return {str(m): m["rel"] for m in measures if "rel" in m.SUPPORTED_PARAMS and isinstance(m["rel"], int)}
+
+
+def threshold_notes(thresholds: Mapping[str, int]) -> list[str]:
+    return [
+        f"Relevant from grade {low} in {', '.join(name for name in thresholds if thresholds[name] == low)}."
+        for low in sorted(set(thresholds.values()))
+    ]
 
 
 def judged_share(ranking: Sequence[str], judged: Mapping[str, int], depth: int | None) -> float:

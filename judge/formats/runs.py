@@ -1,18 +1,21 @@
 """TREC run files."""
 
+import math
 import os
+from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import gt
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
-
 from judge.errors import InputError
-from judge.formats.files import StrPath, name_of
+from judge.formats.files import StrPath, name_of, open_text
 from judge.formats.lines import conflict, first_trec_line, parse_number, trec_rows
 
 RUN_SUFFIXES = (".run", ".trec", ".txt")
+_BLOCK = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,12 @@ class Run:
         """Order as trec_eval 9 does: score descending as float32, then document id descending."""
         rankings, tied_topics = {}, 0
         for topic, docs in scores.items():
-            with np.errstate(over="ignore"):
-                single = np.fromiter(docs.values(), np.float64, len(docs)).astype(np.float32)
-            if np.isnan(single).any():
+            values = array("f", docs.values()).tolist()
+            if math.isnan(sum(values)) and any(map(math.isnan, values)):
                 raise InputError(f"run {name!r} has a NaN score in topic {topic!r}")
-            if (single[1:] < single[:-1]).all():
+            if all(map(gt, values, values[1:])):
                 rankings[topic] = list(docs)
                 continue
-            values = single.tolist()
             # Python orders strings by code point, which is also the order of their UTF-8 bytes.
             rankings[topic] = [doc for _, doc in sorted(zip(values, docs, strict=True), reverse=True)]
             tied_topics += len(set(values)) < len(values)
@@ -49,7 +50,33 @@ class Run:
 RunsSource: TypeAlias = StrPath | Run | Iterable[StrPath | Run]
 
 
-def read_run(path: StrPath) -> Run:
+def _read_in_bulk(path: StrPath) -> dict[str, dict[str, float]] | None:
+    """The quick way through a file with six fields on every line; None if anything needs a closer look."""
+    scores: dict[str, dict[str, float]] = {}
+    rows = 0
+    with open_text(path) as file:
+        while block := (file.read(_BLOCK) + file.readline()).strip():
+            lines = block.count("\n") + 1
+            fields = block.replace("\n", " \0 ").split()  # the NUL shows where each line ended
+            if "\0" in block or len(fields) != 7 * lines - 1 or fields[6::7].count("\0") != lines - 1:
+                return None
+            try:
+                docs, values, start = fields[2::7], list(map(float, fields[4::7])), 0
+            except ValueError:
+                return None
+            if not math.isfinite(sum(values)):
+                return None
+            for topic, group in groupby(fields[::7]):
+                end = start + len(list(group))
+                scores.setdefault(topic, {}).update(zip(docs[start:end], values[start:end], strict=True))
+                start = end
+            rows += lines
+        unread = file.read(1)
+    repeats = sum(map(len, scores.values())) != rows
+    return None if unread or repeats or any(topic[0] in "#\ufeff" for topic in scores) else scores
+
+
+def _read_by_line(path: StrPath) -> dict[str, dict[str, float]]:
     scores: dict[str, dict[str, float]] = {}
     for line, fields in trec_rows(path):
         if len(fields) < 6:
@@ -62,6 +89,11 @@ def read_run(path: StrPath) -> Run:
         score = parse_number(fields[4], "score", path, line)
         if scores.setdefault(topic, {}).setdefault(doc, score) != score:
             raise conflict(path, line, topic, doc, first_trec_line(path, topic, doc), "score")
+    return scores
+
+
+def read_run(path: StrPath) -> Run:
+    scores = _read_in_bulk(path) or _read_by_line(path)
     if not scores:
         raise InputError(f"{path}: holds no results")
     return Run.from_scores(name_of(path, *RUN_SUFFIXES), scores, Path(path))

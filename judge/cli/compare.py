@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judge.cli import evaluation_options as shared
+from judge.cli import options
+from judge.cli.output import Format, show
+
+
+def command(
+    human: Annotated[Path, typer.Option(metavar="QRELS", help="People's labels.")],
+    models: shared.Models,
+    runs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[RUN...]", help="Run files or folders, to compare leaderboards too."),
+    ] = None,
+    scores: shared.Scores = None,
+    measures: shared.Measures = None,
+    grade_map: shared.GradeMap = None,
+    relevant_from: shared.RelevantFrom = 1,
+    top: shared.Top = None,
+    resamples: shared.Resamples = 1_000,
+    seed: options.Seed = 0,
+    form: options.OutputFormat = Format.TABLE,
+) -> None:
+    """Measure how well judges agree with people, on labels and on leaderboards."""
+    from judge.evaluation.comparison import compare
+
+    comparison = compare(
+        runs or (),
+        human=human,
+        models=models,
+        scores=scores,
+        measures=measures or (),
+        map=grade_map,
+        relevant_from=relevant_from,
+        top=top,
+        resamples=resamples,
+        seed=seed,
+    )
+    show(comparison, form)

@@ -1,0 +1,173 @@
+"""The two sides of a comparison: each judge's qrels and scores, and what they share with people's labels."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from judge.errors import InputError, some_of
+from judge.evaluation.checks import Warnings, counted, judged_topics
+from judge.formats.qrels import Pair, Qrels, QrelsSource, load_qrels
+from judge.formats.scores import Scores, ScoresSource, load_scores
+
+Ints: TypeAlias = NDArray[np.intp]
+ModelsSource: TypeAlias = QrelsSource | Iterable[QrelsSource]
+ModelScoresSource: TypeAlias = ScoresSource | Iterable[ScoresSource] | None
+
+
+@dataclass(frozen=True)
+class ModelSide:
+    qrels: Qrels
+    scores: Scores | None = None
+
+    @property
+    def name(self) -> str:
+        return self.qrels.name
+
+    @property
+    def failed_pairs(self) -> set[Pair]:
+        listed = self.qrels.manifest.get("failures", {})
+        failed = {(topic, doc) for topic, docs in listed.items() for doc in docs}
+        return failed.union(self.scores.failures if self.scores is not None else ())
+
+
+def _order_fits(qrels: Qrels, scores: Scores) -> bool | None:
+    """Whether, in every topic, a higher score never has a lower grade. None if they share no pair."""
+    kept, shared = qrels.kept_pairs, False
+    for topic, grades in qrels.grades.items():
+        values = scores.values.get(topic, {})
+        graded = sorted((values[d], g) for d, g in grades.items() if d in values and (topic, d) not in kept)
+        shared |= not values.keys().isdisjoint(grades)
+        if (by_score := [grade for _, grade in graded]) != sorted(by_score):
+            return False
+    return shared or None
+
+
+def _check_scores(model: Qrels, own: Scores, given: Sequence[Scores], warnings: Warnings) -> None:
+    fits, label = _order_fits(model, own), own.path or own.name
+    if fits:
+        return
+    if better := next((other for other in given if _order_fits(model, other)), None):
+        raise InputError(
+            f"the grades of {model.name!r} follow {better.path or better.name}, not {label}; "
+            "give each --scores in the order of its --model"
+        )
+    if fits is None:
+        raise InputError(
+            f"{label} scores none of the pairs that {model.name!r} grades; ids must match exactly"
+        )
+    warnings.add(
+        f"The grades of {model.name!r} were not cut from the scores {own.name!r}: some higher scores have "
+        "lower grades. Figures from scores describe those scores, not these qrels."
+    )
+
+
+def load_sides(models: ModelsSource, scores: ModelScoresSource, warnings: Warnings) -> list[ModelSide]:
+    """Each judge's qrels, with its scores checked against them."""
+    qrels = [load_qrels(m) for m in ([models] if isinstance(models, str | os.PathLike | Qrels) else models)]
+    names = [model.name for model in qrels]
+    if not qrels:
+        raise InputError("no model qrels were given")
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"two models are named {repeated!r}; rename one")
+    sources = [scores] if isinstance(scores, str | os.PathLike | Scores) else list(scores or ())
+    if not sources:
+        return [ModelSide(model) for model in qrels]
+    if len(sources) != len(qrels):
+        raise InputError(
+            f"{len(qrels)} --model but {len(sources)} --scores; give one --scores for each --model, or none. "
+            "A judge without scores can give its qrels again as its --scores"
+        )
+    loaded = [load_scores(source) for source in sources]
+    for model, own in zip(qrels, loaded, strict=True):
+        _check_scores(model, own, loaded, warnings)
+    return [ModelSide(model, own) for model, own in zip(qrels, loaded, strict=True)]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The pairs that people and a model labelled independently of each other, sorted."""
+
+    topics: list[str]
+    """The topics of both sides, some of which may have no shared pair."""
+    pairs: list[Pair]
+    topic_index: Ints
+    human: Ints
+    model: Ints
+    left_out: dict[str, int]
+    dependent: set[Pair]
+    """The pairs whose human label the model's qrels kept, or were trained on."""
+
+    @property
+    def leaks(self) -> bool:
+        """Whether some of people's labels went into the model's qrels."""
+        return bool(self.left_out["kept_human"] or self.left_out["trained_on"])
+
+    def grades(self, values: Ints) -> dict[str, dict[str, int]]:
+        """One value for each pair, in the form of qrels."""
+        grades: dict[str, dict[str, int]] = {}
+        for (topic, doc), grade in zip(self.pairs, values.tolist(), strict=True):
+            grades.setdefault(topic, {})[doc] = grade
+        return grades
+
+    def why_empty(self) -> str:
+        if self.leaks:
+            return "every shared pair's human label was kept in the model's qrels or trained its grading"
+        return "the two sides share no pair"
+
+
+def find_overlap(human: Qrels, model: Qrels, warnings: Warnings) -> Overlap:
+    human_topics, model_topics = judged_topics(human), judged_topics(model)
+    topics = sorted(set(human_topics).intersection(model_topics))
+    if not topics:
+        raise InputError(
+            f"{model.path or model.name} ({some_of(model_topics, 3)}) and {human.path or human.name} "
+            f"({some_of(human_topics, 3)}) share no topic; ids must match exactly"
+        )
+    kept, trained = model.kept_pairs, model.training_pairs
+    both = [(t, doc) for t in topics for doc in sorted(human.grades[t].keys() & model.grades[t].keys())]
+    dependent = kept | trained
+    pairs = [pair for pair in both if pair not in dependent]
+    index = {topic: number for number, topic in enumerate(topics)}
+    overlap = Overlap(
+        topics=topics,
+        pairs=pairs,
+        topic_index=np.array([index[topic] for topic, _ in pairs], np.intp),
+        human=np.array([human.grades[topic][doc] for topic, doc in pairs], np.intp).clip(0),
+        model=np.array([model.grades[topic][doc] for topic, doc in pairs], np.intp).clip(0),
+        left_out={
+            "human_only_topics": len(human_topics) - len(topics),
+            "model_only_topics": len(model_topics) - len(topics),
+            "human_only_pairs": len(human) - len(both),
+            "model_only_pairs": len(model) - len(both),
+            "kept_human": len(kept.intersection(both)),
+            "trained_on": len((trained - kept).intersection(both)),
+        },
+        dependent=dependent,
+    )
+    if overlap.leaks:
+        warnings.add(
+            f"{model.name!r} kept, or was trained on, the human labels of {counted(len(both) - len(pairs), 'pair')}. "
+            "They are left out of every figure on shared pairs, but make its own leaderboard look closer to "
+            "people's than the judge alone would."
+        )
+    if not pairs:
+        warnings.add(f"No labels of {model.name!r} can be compared: {overlap.why_empty()}.")
+    return overlap
+
+
+def describe_left_out(left_out: dict[str, int]) -> str:
+    parts = {
+        "human_only_topics": ("topic", "that only people judged"),
+        "model_only_topics": ("topic", "that only the model judged"),
+        "human_only_pairs": ("pair", "that only people judged"),
+        "model_only_pairs": ("pair", "that only the model judged"),
+        "kept_human": ("pair", "whose human label was kept"),
+        "trained_on": ("pair", "whose human label trained the grading"),
+    }
+    return "; ".join(
+        f"{counted(left_out[key], noun)} {why}" for key, (noun, why) in parts.items() if left_out[key]
+    )
