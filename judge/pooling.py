@@ -1,12 +1,13 @@
 """Runs to the pairs that need a judgment."""
 
 import logging
+from collections.abc import Sequence
 
 from judge.errors import InputError
 from judge.formats.files import StrPath, check_not_input
 from judge.formats.pairs import write_pairs
-from judge.formats.qrels import Pair, QrelsSource, load_qrels
-from judge.formats.runs import RunsSource, load_runs
+from judge.formats.qrels import Pair, Qrels, QrelsSource, load_qrels
+from judge.formats.runs import Run, RunsSource, load_runs
 from judge.formats.topics import check_shared_topics
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,7 @@ def pool(
         pairs = {pair for pair in pairs if pair[0] in wanted.grades}
     if exclude is not None:
         judged = load_qrels(exclude)
-        if not any(topic in judged.grades for run in loaded for topic in run.rankings):
-            check_shared_topics(loaded[0], judged)
+        check_any_shared_topic(loaded, judged)
         pairs -= judged.by_pair().keys()
     ordered = sorted(pairs)
     topic_count = len({topic for topic, _ in pairs})
@@ -48,3 +48,8 @@ def pool(
     if output:
         write_pairs(ordered, output)
     return ordered
+
+
+def check_any_shared_topic(runs: Sequence[Run], qrels: Qrels) -> None:
+    if not any(topic in qrels.grades for run in runs for topic in run.rankings):
+        check_shared_topics(runs[0], qrels)

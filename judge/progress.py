@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that counts finished work: a bar in a terminal, and a log line now and then elsewhere."""
+    """Yields a function that counts finished work: a bar in a terminal, an occasional log line elsewhere."""
     if not stderr.is_terminal:
         yield _logged_progress(description, total)
         return

@@ -7,6 +7,8 @@ import pytest
 
 from judge.cli.app import main
 
+pytest_plugins = ["tests.collection", "tests.tiny_models"]
+
 ROOT = Path(__file__).parent.parent
 
 

@@ -45,7 +45,7 @@ def _overview(
 ) -> None:
     """Model relevance judgments for image-text search, and how far they can be trusted.
 
-    Exit status: 0 done; 1 stopped early, results so far kept; 2 bad input or usage; 3 done, but some pairs failed.
+    Exit status: 0 done; 1 stopped early, results kept; 2 bad input or usage; 3 done, but some pairs failed.
     """
 
 

@@ -26,3 +26,12 @@ Topics = Annotated[Path | None, typer.Option(metavar="QRELS", help="Pool only th
 Exclude = Annotated[
     Path | None, typer.Option(metavar="QRELS", help="Leave out the pairs that these qrels judge.")
 ]
+OutputUnlessDry = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The file to write; required unless --dry-run is given.")
+]
+
+
+def required_output(output: Path | None) -> Path:
+    if output is None:
+        raise typer.BadParameter("name the file to write, or give --dry-run", param_hint="--output")
+    return output

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from judge.cli import options
+from judge.cli.grading_options import exit_if_failed
+from judge.cli.judge_options import DryRun, with_judge_flags
+from judge.cli.output import Format, show
+
+
+@with_judge_flags
+def command(
+    pairs: Annotated[Path, typer.Argument(metavar="PAIRS", help="Pairs from `judge pool`, or a qrels file.")],
+    texts: options.Texts,
+    images: options.Images,
+    output: options.OutputUnlessDry = None,
+    direction: options.Direction = "t2i",
+    dry_run: DryRun = False,
+    form: options.OutputFormat = Format.TABLE,
+    **settings: Any,
+) -> None:
+    """Score pairs with a judge. Stored outcomes are reused, so the same command resumes."""
+    from judge.scoring import api
+
+    if dry_run:
+        return show(api.dry_run(pairs, texts=texts, images=images, direction=direction, **settings), form)
+    output = options.required_output(output)
+    scores = api.score(pairs, texts=texts, images=images, direction=direction, output=output, **settings)
+    failures: dict[str, dict[str, str]] = {}
+    for (topic, doc), reason in scores.failures.items():
+        failures.setdefault(topic, {})[doc] = reason
+    exit_if_failed(failures, output)

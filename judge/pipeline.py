@@ -1,0 +1,71 @@
+"""Runs to qrels in one step: pool, score and grade."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from judge.formats.files import StrPath, check_not_input, check_writable, name_of
+from judge.formats.lines import trec_rows
+from judge.formats.qrels import Qrels, QrelsSource, load_qrels
+from judge.formats.runs import Run, RunsSource, load_runs
+from judge.formats.samples import SampleSource
+from judge.grading.api import grade
+from judge.grading.cuts import ThresholdsSource
+from judge.grading.options import Method, check_grading
+from judge.pooling import check_any_shared_topic, pool
+from judge.scoring.api import ScoreOptions, Scoring
+from judge.scoring.inputs import ImagesSource, Locator, TextsSource
+
+
+def qrels(
+    runs: RunsSource,
+    *,
+    texts: TextsSource,
+    images: ImagesSource,
+    depth: int = 10,
+    topics: QrelsSource | None = None,
+    exclude: QrelsSource | None = None,
+    method: Method | None = None,
+    thresholds: ThresholdsSource | None = None,
+    per_topic: bool = False,
+    human: QrelsSource | None = None,
+    keep: QrelsSource | None = None,
+    sample: SampleSource | None = None,
+    output: StrPath | None = None,
+    **options: Unpack[ScoreOptions],
+) -> Qrels:
+    """Judge the top `depth` of the runs. The arguments are those of `pool`, `score` and `grade`.
+
+    Beside `output` go its manifest, OUTPUT.json, and the raw scores, OUTPUT.scores.
+    """
+    loaded = load_runs(runs)
+    if output:
+        check_writable(output)
+        check_not_input(
+            output, texts, images, topics, exclude, human, keep, sample, *(r.path for r in loaded)
+        )
+    check_grading(
+        method=method, thresholds=thresholds, per_topic=per_topic, human=human, keep=keep, sample=sample
+    )
+    # Pooled pairs that people have labelled are scored too: calibration learns from them.
+    pairs = pool(loaded, depth=depth, topics=topics, exclude=exclude)
+    for labels in (human, keep):
+        if labels is not None:
+            check_any_shared_topic(loaded, load_qrels(labels))
+    scores = Scoring(pairs, texts, images, options, _locator(loaded)).run(needs_scores=True)
+    if output:
+        scores = replace(scores, name=name_of(output, ".qrels"), path=Path(f"{output}.scores"))
+        scores.write(f"{output}.scores")
+    return grade(
+        scores, method=method, thresholds=thresholds, per_topic=per_topic, human=human, keep=keep, sample=sample,
+        output=output,
+    )  # fmt: skip
+
+
+def _locator(runs: Sequence[Run]) -> Locator:
+    def locate(ids: set[str]) -> str | None:
+        rows = ((run.path, *row) for run in runs if run.path for row in trec_rows(run.path))
+        return next((f"{path}, line {n}" for path, n, row in rows if row[0] in ids or row[2] in ids), None)
+
+    return locate

@@ -1,0 +1,1 @@
+"""Prompt templates, and the reading of their answers."""

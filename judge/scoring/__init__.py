@@ -1,0 +1,1 @@
+"""Running a judge over pairs: the store, scheduling and distribution."""

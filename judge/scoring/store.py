@@ -1,0 +1,85 @@
+"""Every outcome that a judge has given, by judge, rendered prompt and image content."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+
+from judge.database import connect, transaction
+from judge.formats.files import StrPath
+from judge.judges.base import Outcome, Request
+
+_MIGRATIONS = [
+    [
+        "CREATE TABLE judges (id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE)",
+        """CREATE TABLE outcomes (
+            judge INTEGER NOT NULL REFERENCES judges, message BLOB NOT NULL, image BLOB NOT NULL,
+            score REAL, failure TEXT, reply TEXT NOT NULL, details TEXT,
+            PRIMARY KEY (judge, message, image)
+        ) WITHOUT ROWID""",
+    ]
+]
+_SAVE = """INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+    SET score = excluded.score, failure = excluded.failure, reply = excluded.reply, details = excluded.details
+    WHERE failure IS NOT NULL"""
+_IMAGES_A_QUERY = 500
+_NO_DETAILS: Mapping[str, Any] = {}
+
+
+def store_folder(store: StrPath | None) -> Path:
+    # The data folder, not the cache folder: paid-for results must not be swept away.
+    return Path(store or os.environ.get("JUDGE_STORE") or user_data_path("vlm-judge"))
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._database = connect(folder / "scores.sqlite", _MIGRATIONS)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def judge_id(self, identity: Mapping[str, Any]) -> int:
+        text = json.dumps(dict(identity), sort_keys=True)
+        query = "SELECT id FROM judges WHERE identity = ?"
+        if not self._database.execute(query, (text,)).fetchall():
+            with transaction(self._database):
+                self._database.execute("INSERT OR IGNORE INTO judges (identity) VALUES (?)", (text,))
+        return self._database.execute(query, (text,)).fetchall()[0][0]
+
+    def outcomes(
+        self, judge_id: int, message_digest: bytes, image_digests: Sequence[str]
+    ) -> dict[str, Outcome]:
+        """The stored outcomes, failures too, of one rendered prompt with each of these images."""
+        found = {}
+        for start in range(0, len(image_digests), _IMAGES_A_QUERY):
+            images = [bytes.fromhex(digest) for digest in image_digests[start : start + _IMAGES_A_QUERY]]
+            rows = self._database.execute(
+                "SELECT image, score, failure, reply, details FROM outcomes "
+                f"WHERE judge = ? AND message = ? AND image IN ({','.join('?' * len(images))})",
+                (judge_id, message_digest, *images),
+            )
+            for image, score, failure, reply, details in rows:
+                found[image.hex()] = Outcome(
+                    score, failure, reply, json.loads(details) if details else _NO_DETAILS
+                )
+        return found
+
+    def save(self, judge_id: int, finished: Iterable[tuple[Request, Outcome]]) -> None:
+        """A stored score is never replaced; a stored failure is."""
+        rows = [
+            (
+                judge_id,
+                request.message.digest,
+                bytes.fromhex(request.image.digest),
+                outcome.score,
+                outcome.failure,
+                outcome.reply.encode(errors="replace").decode(),
+                json.dumps(dict(outcome.details)) if outcome.details else None,
+            )
+            for request, outcome in finished
+        ]
+        with transaction(self._database):
+            self._database.executemany(_SAVE, rows)

@@ -1,0 +1,61 @@
+"""What the judges of one command share: the store, the feature cache and the way of running them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, Self, runtime_checkable
+
+from judge.judges.base import Judge, Outcome
+from judge.judges.features import FeatureCache
+from judge.scoring.execution import Executor
+from judge.scoring.inputs import ImagesSource, RecordPair, TextsSource
+from judge.scoring.job import Job
+from judge.scoring.store import Store
+
+_NOT_JUDGED = Outcome(failure="not_judged")
+
+
+@runtime_checkable
+class Composite(Protocol):
+    """A judge made of others. Only its members' outcomes are stored."""
+
+    @property
+    def identity(self) -> Mapping[str, Any]: ...
+
+    def combine(self, pairs: Sequence[RecordPair], workspace: "Workspace") -> list[Outcome]: ...
+
+
+class Workspace:
+    """With no `executor_for`, nothing is judged: the jobs only say what would be."""
+
+    def __init__(
+        self,
+        folder: Path,
+        cache: FeatureCache,
+        collection: tuple[TextsSource, ImagesSource],
+        executor_for: Callable[[Judge, Store], Executor] | None,
+    ) -> None:
+        self.store, self.cache, self.collection = Store(folder), cache, collection
+        self.jobs: list[Job] = []
+        self._executor_for = executor_for
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.store.close()
+        self.cache.close()
+
+    @property
+    def is_dry(self) -> bool:
+        return self._executor_for is None
+
+    def outcomes(self, judge: Judge | Composite, pairs: Sequence[RecordPair]) -> list[Outcome]:
+        if isinstance(judge, Composite):
+            return judge.combine(pairs, self)
+        job = Job(judge, pairs, self.store)
+        self.jobs.append(job)
+        if self._executor_for is None:
+            return [job.outcome(request) or _NOT_JUDGED for request in job.requests]
+        if job.pending:
+            job.run(self._executor_for(judge, self.store))
+        return job.outcomes()
