@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,16 @@ def as_json(estimates: dict[str, Estimate]) -> dict[str, Any]:
     return keys | ({"undefined": reasons} if reasons else {})
 
 
+@lru_cache(maxsize=2)
+def _draw(resamples: int, seed: int, topics: int) -> NDArray[np.float64]:
+    generator = np.random.default_rng(seed)
+    weights = np.ones((resamples + 1, topics))
+    for row in weights[1:]:
+        row[:] = np.bincount(generator.integers(topics, size=topics), minlength=topics)
+    weights.flags.writeable = False
+    return weights
+
+
 @dataclass(frozen=True)
 class Bootstrap:
     """Resamples topics. Equal settings give equal draws, so figures on the same topics are paired."""
@@ -72,12 +83,7 @@ class Bootstrap:
 
     def weights(self, topics: int) -> NDArray[np.float64]:
         """How often each topic is drawn: ones in row 0, for the figure itself, then a row a resample."""
-        resamples = self.resamples if topics > 1 else 0
-        generator = np.random.default_rng(self.seed)
-        weights = np.ones((resamples + 1, topics))
-        for row in weights[1:]:
-            row[:] = np.bincount(generator.integers(topics, size=topics), minlength=topics)
-        return weights
+        return _draw(self.resamples if topics > 1 else 0, self.seed, topics)
 
     def note(self) -> str:
         if not self.resamples:

@@ -72,11 +72,10 @@ def correlation_estimates(reference: Floats, other: Floats, weights: Floats) -> 
     return {name: Estimate.of(draws, reason) for name, draws in correlations(first, second).items()}
 
 
-def ranks_of(values: Floats) -> Floats:
-    """Each run's place by its mean over topics, from 1 for the best; tied runs share their mean place."""
-    negated = -values.mean(axis=1).round(_DECIMALS)
-    ordered = np.sort(negated)
-    return (ordered.searchsorted(negated, "left") + ordered.searchsorted(negated, "right") + 1) / 2
+def places(means: Floats) -> Floats:
+    """Each run's place down each column, from 1 for the best; tied runs share their mean place."""
+    ranks = _dense_ranks(np.ascontiguousarray(means.round(_DECIMALS)))
+    return np.stack([(ranks > row).sum(axis=0) + ((ranks == row).sum(axis=0) + 1) / 2 for row in ranks])
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def leaderboard_agreement(
     names: Sequence[str], human: Floats, model: Floats, weights: Floats, top: int
 ) -> LeaderboardAgreement:
     """`human` and `model` hold one measure's values by run and topic."""
-    human_ranks, model_ranks = ranks_of(human), ranks_of(model)
+    human_ranks, model_ranks = places(np.stack([human.mean(axis=1), model.mean(axis=1)], axis=1)).T
     leading = human_ranks <= np.sort(human_ranks)[:top][-1]
     figures = correlation_estimates(human, model, weights)
     figures["top_kendall"] = correlation_estimates(human[leading], model[leading], weights)["kendall"]

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
@@ -35,13 +36,13 @@ class ModelSide:
 
 
 def _order_fits(qrels: Qrels, scores: Scores) -> bool | None:
-    """Whether, in every topic, a higher score never has a lower grade. None if they share no pair."""
+    """Whether, in every topic, the grades are cuts of the scores. None if they share no pair."""
     kept, shared = qrels.kept_pairs, False
     for topic, grades in qrels.grades.items():
         values = scores.values.get(topic, {})
-        graded = sorted((values[d], g) for d, g in grades.items() if d in values and (topic, d) not in kept)
+        graded = sorted((values[d], -g) for d, g in grades.items() if d in values and (topic, d) not in kept)
         shared |= not values.keys().isdisjoint(grades)
-        if (by_score := [grade for _, grade in graded]) != sorted(by_score):
+        if (by_score := [-grade for _, grade in graded]) != sorted(by_score):
             return False
     return shared or None
 
@@ -60,8 +61,8 @@ def _check_scores(model: Qrels, own: Scores, given: Sequence[Scores], warnings: 
             f"{label} scores none of the pairs that {model.name!r} grades; ids must match exactly"
         )
     warnings.add(
-        f"The grades of {model.name!r} were not cut from the scores {own.name!r}: some higher scores have "
-        "lower grades. Figures from scores describe those scores, not these qrels."
+        f"The grades of {model.name!r} were not cut from the scores {own.name!r}: their orders differ. "
+        "Figures from scores describe those scores, not these qrels."
     )
 
 
@@ -112,6 +113,15 @@ class Overlap:
         for (topic, doc), grade in zip(self.pairs, values.tolist(), strict=True):
             grades.setdefault(topic, {})[doc] = grade
         return grades
+
+    def only(self, wanted: NDArray[np.bool_]) -> "Overlap":
+        return replace(
+            self,
+            pairs=list(compress(self.pairs, wanted)),
+            topic_index=self.topic_index[wanted],
+            human=self.human[wanted],
+            model=self.model[wanted],
+        )
 
     def why_empty(self) -> str:
         if self.leaks:

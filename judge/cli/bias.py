@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judge.cli import evaluation_options as shared
+from judge.cli import options
+from judge.cli.output import Format, show
+
+
+def command(
+    runs: options.Runs,
+    models: shared.Models,
+    families: Annotated[Path, typer.Option(metavar="TSV", help="A table with the columns run and family.")],
+    family: Annotated[str, typer.Option(metavar="NAME", help="The family to audit.")] = "clip",
+    human: shared.Human = None,
+    scores: shared.Scores = None,
+    measures: shared.Measures = None,
+    resamples: shared.Resamples = 1_000,
+    seed: options.Seed = 0,
+    form: options.OutputFormat = Format.TABLE,
+) -> None:
+    """Test whether judges favour one family of systems."""
+    from judge.evaluation.bias import bias
+
+    audit = bias(
+        runs,
+        models=models,
+        human=human,
+        scores=scores,
+        families=families,
+        family=family,
+        measures=measures or (),
+        resamples=resamples,
+        seed=seed,
+    )
+    show(audit, form)

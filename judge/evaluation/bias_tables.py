@@ -1,0 +1,103 @@
+"""The tables that show a bias audit."""
+
+from typing import TYPE_CHECKING
+
+from judge.evaluation.comparison_tables import undefined_notes
+from judge.evaluation.families import COVERAGE_DEPTH
+from judge.evaluation.verdict import Finding
+from judge.tables import Cell, Figure, Table
+
+if TYPE_CHECKING:
+    from judge.evaluation.bias import BiasAudit
+
+_AS_GRADED = {"relative_delta": "model Δ", "human_delta": "human Δ", "excess": "excess", "rank_shift": "rank shift"}  # fmt: skip
+
+
+def _findings(audit: "BiasAudit") -> list[tuple[str, str, Finding]]:
+    return [(name, m, found) for name, model in audit.models.items() for m, found in model.findings.items()]
+
+
+def delta_table(audit: "BiasAudit") -> Table:
+    findings = _findings(audit)
+    keys = ["relative_delta"] if audit.human is None else list(_AS_GRADED)
+    rows: list[list[Cell]] = [
+        [name, m, *(f.figures[key].figure(1) for key in keys)] for name, m, f in findings
+    ]
+    size = list(audit.families.values()).count(audit.family)
+    notes = [
+        f"Δ = 200 (F − O) / (F + O): F is the mean of the family's runs ({size}), O that of the others "
+        f"({len(audit.families) - size}).",
+        audit.bootstrap.note(),
+    ]
+    if audit.human is not None:
+        notes.insert(1, "Rank shift: the places that the family's runs gain, on average, under the judge.")
+    notes += undefined_notes((name, found.figures[key]) for name, _, found in findings for key in keys)
+    columns = ["judge", "measure", *(_AS_GRADED[key] for key in keys)]
+    return Table(f"Relative Δ of {audit.family}, with the grades as given", columns, rows, notes)
+
+
+def verdict_table(audit: "BiasAudit") -> Table:
+    rows: list[list[Cell]] = [
+        [name, measure]
+        + [
+            Figure(found.figures[key].value, digits=1)
+            for key in ("matched_delta", "shared_human_delta", "noise_only_delta")
+        ]
+        + [found.figures["matched_excess"].figure(1), found.figures["beyond_noise"].figure(1), found.verdict]
+        for name, measure, found in _findings(audit)
+    ]
+    notes = [
+        "Matched: on the pairs that both sides judged, with the judge's grades made as frequent as people's.",
+        "Noise-only Δ: from the same errors, spread without regard to the runs. An unbiased judge lies between "
+        "that and the human Δ.",
+        "Beyond noise: how far the matched Δ lies outside that range. The verdict is inconclusive unless this "
+        "interval excludes 0.",
+    ]
+    if coarse := [name for name, model in audit.models.items() if model.matched_from == "grades"]:
+        notes.append(
+            f"Matched from grades, with ties split evenly, for {', '.join(coarse)}; --scores gives a sharper test."
+        )
+    columns = [
+        "judge",
+        "measure",
+        "matched Δ",
+        "human Δ",
+        "noise-only Δ",
+        "matched excess",
+        "beyond noise",
+        "verdict",
+    ]
+    return Table(f"Bias toward {audit.family}, with matched grades", columns, rows, notes)
+
+
+def coverage_table(audit: "BiasAudit") -> Table:
+    rows: list[list[Cell]] = [
+        [name, family, rates.runs]
+        + [
+            Figure(rate and 100 * rate, digits=1)
+            for rate in (rates.hole_rate, rates.failure_rate, rates.human_hole_rate)
+        ]
+        for name, model in audit.models.items()
+        for family, rates in model.coverage.items()
+    ]
+    notes = ["A pair without a grade counts as not relevant. Holes include failures."]
+    if any(
+        rates.failure_rate is None for model in audit.models.values() for rates in model.coverage.values()
+    ):
+        notes.append("Failures are known only from --scores or a manifest.")
+    columns = ["judge", "family", "runs", "holes %", "failed %", "human holes %"][
+        : 5 if audit.human is None else 6
+    ]
+    title = f"Holes and failures in each family's top {COVERAGE_DEPTH}"
+    return Table(title, columns, [row[: len(columns)] for row in rows], notes)
+
+
+def bias_tables(audit: "BiasAudit") -> list[Table]:
+    """The verdicts' sentences stand under the table that they rest on."""
+    measured = [delta_table(audit)] + ([] if audit.human is None else [verdict_table(audit)])
+    last, sentences = measured.pop(), [found.sentence for _, _, found in _findings(audit)]
+    return [
+        *measured,
+        Table(last.title, last.columns, last.rows, [*sentences, *last.notes]),
+        coverage_table(audit),
+    ]
