@@ -50,7 +50,7 @@ def sample_image_ids(source: StrPath, size: int, seed: int) -> list[str]:
 
 
 def _files_or_tables(source: StrPath) -> tuple[list[SourceFile], list[SourceFile]]:
-    """Image files or tables, whichever there are more of: shards may come with a figure, photos with a list."""
+    """Images or tables, whichever are more: shards may come with a figure, and photos with a list."""
     listing = list_source(source)
     files = [file for file in listing.files if file.name.lower().endswith(_IMAGE_SUFFIXES)]
     tables = tables_in(listing)

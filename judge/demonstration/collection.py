@@ -1,0 +1,92 @@
+"""Writes the demo's collection: photos that scikit-image ships, with texts, runs and reference labels."""
+
+import json
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.resources import files
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from judge.errors import InputError, some_of
+from judge.formats.delimited import format_table
+from judge.formats.files import check_writable, write_atomically
+from judge.formats.manifest import manifest_path
+from judge.formats.pixels import decode_image
+from judge.shipped import shipped_folder
+
+REFERENCE = "model-labelled.qrels"
+
+_MARKER = ".judge-demo"
+_MAX_SIDE = 640
+
+
+@dataclass(frozen=True)
+class Collection:
+    texts: Path
+    images: Path
+    families: Path
+    reference: Path
+    runs: list[Path]
+
+
+def claim_folder(folder: Path, outputs: Iterable[Path]) -> None:
+    """Refuse a folder in which the demo would write over files that it did not make."""
+    check_writable(folder / _MARKER)
+    if (folder / _MARKER).exists():
+        return
+    own = ["texts.jsonl", "images.jsonl", "images", "runs", "families.tsv", REFERENCE, f"{REFERENCE}.json"]
+    paths = [*(folder / name for name in own), *outputs]
+    if taken := [path.name for path in paths if path.exists() or path.is_symlink()]:
+        raise InputError(
+            f"{folder}: already holds {some_of(taken)}, which the demo needs; name another folder"
+        )
+    write_atomically(folder / _MARKER, "`judge demo` made its files in this folder, and may replace them.\n")
+
+
+def write_collection(folder: Path) -> Collection:
+    contents = _contents()
+    write_texts_and_images(folder)
+    write_atomically(folder / "families.tsv", format_table(["run", "family"], contents["families"].items()))
+    runs = [_copy(shipped_folder("runs") / f"{run}.run", folder / "runs") for run in contents["families"]]
+    reference = shipped_folder("qrels") / REFERENCE
+    _copy(manifest_path(reference), folder)
+    return Collection(
+        folder / "texts.jsonl",
+        folder / "images.jsonl",
+        folder / "families.tsv",
+        _copy(reference, folder),
+        runs,
+    )
+
+
+def write_texts_and_images(folder: Path) -> None:
+    contents = _contents()
+    _write_jsonl(folder / "texts.jsonl", [{"id": id, "text": text} for id, text in contents["texts"].items()])
+    rows = []
+    for id, image in contents["images"].items():
+        rows.append({"id": id, "path": f"images/{id}.jpg", "caption": image["caption"]})
+        write_atomically(folder / rows[-1]["path"], _photo(image["photo"], image.get("crop")))
+    _write_jsonl(folder / "images.jsonl", rows)
+
+
+def _contents() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+
+
+def _photo(name: str, crop: tuple[int, int, int, int] | None) -> bytes:
+    image = decode_image((files("skimage") / "data" / name).read_bytes()).crop(crop)
+    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    encoded = BytesIO()
+    image.save(encoded, "JPEG", quality=92)
+    return encoded.getvalue()
+
+
+def _write_jsonl(path: Path, rows: list[dict[str, str]]) -> None:
+    write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def _copy(file: Path, folder: Path) -> Path:
+    write_atomically(folder / file.name, file.read_bytes())
+    return folder / file.name
