@@ -1,5 +1,6 @@
 """A collection's images: a folder of files, or tables of paths or bytes. Nothing is decoded here."""
 
+import logging
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,7 +19,9 @@ from judge.formats.files import StrPath
 from judge.formats.image_bytes import FileBytes, Spill, SpilledBytes
 from judge.formats.records import ImageRecord, MissingIds
 from judge.formats.rows import Place, Row, Schema
-from judge.formats.sources import SourceFile, list_source
+from judge.formats.sources import SourceFile, list_source, suffix_of
+
+log = logging.getLogger(__name__)
 
 # With .svg and .heic, which cannot be decoded: such an image fails its pairs, and is not a missing id.
 _IMAGE_SUFFIXES = (
@@ -37,8 +40,10 @@ _SCHEMA = Schema(
 def read_images(source: StrPath, ids: Iterable[str] | None = None) -> dict[str, ImageRecord]:
     """The images with these ids, or all of them, from a folder, tables or a hub data set."""
     wanted = None if ids is None else set(ids)
-    files, tables = _files_or_tables(source)
-    rows = rows_of(tables, _SCHEMA, wanted) if tables else _folder_rows(files, wanted)
+    files, tables = _files_and_tables(source)
+    if files and tables:
+        log.info("%s is read as image files, without captions; for those, name their table instead", source)
+    rows = _folder_rows(files, wanted) if files else rows_of(tables, _SCHEMA, wanted)
     images = without_duplicates(_records(source, rows), _content, "image")
     check_complete(source, "image", wanted, images.keys(), _all_ids(files, tables))
     return images
@@ -46,17 +51,18 @@ def read_images(source: StrPath, ids: Iterable[str] | None = None) -> dict[str, 
 
 def sample_image_ids(source: StrPath, size: int, seed: int) -> list[str]:
     """Up to `size` ids, sorted, which depend only on the seed and on which ids the collection has."""
-    return sample_ids(_all_ids(*_files_or_tables(source)), size, seed)
+    return sample_ids(_all_ids(*_files_and_tables(source)), size, seed)
 
 
-def _files_or_tables(source: StrPath) -> tuple[list[SourceFile], list[SourceFile]]:
-    """Images or tables, whichever are more: shards may come with a figure, and photos with a list."""
+def _files_and_tables(source: StrPath) -> tuple[list[SourceFile], list[SourceFile]]:
+    """Image files count only where the tables do not outnumber them, since shards may come with a figure."""
     listing = list_source(source)
     files = [file for file in listing.files if file.name.lower().endswith(_IMAGE_SUFFIXES)]
     tables = tables_in(listing)
     if not files and not tables:
         raise InputError(f"{source}: expected image files, or .jsonl, .tsv, .csv or .parquet tables of them")
-    return ([], tables) if len(tables) > len(files) else (files, [])
+    shards = sum(suffix_of(table.name) == ".parquet" for table in tables)
+    return ([] if len(tables) > len(files) or shards == len(files) else files), tables
 
 
 def _stem(file: SourceFile) -> str:
@@ -64,7 +70,7 @@ def _stem(file: SourceFile) -> str:
 
 
 def _all_ids(files: list[SourceFile], tables: list[SourceFile]) -> Iterator[str]:
-    return ids_of(tables, _SCHEMA) if tables else map(_stem, files)
+    return map(_stem, files) if files else ids_of(tables, _SCHEMA)
 
 
 def _folder_rows(files: list[SourceFile], wanted: Set[str] | None) -> Iterator[Row]:

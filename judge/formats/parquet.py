@@ -12,7 +12,7 @@ from judge.formats.sources import SourceFile
 
 _BUFFER_BYTES = 4 << 20
 _BATCH_BYTES = 8 << 20
-_MAX_BATCH_ROWS = 1024
+_MAX_BATCH_ROWS = 128  # dictionary encoding can hide from the metadata how large rows are
 _ID_BATCH_ROWS = 65_536
 
 

@@ -59,6 +59,10 @@ def delimited_rows(file: SourceFile, schema: Schema) -> Iterator[Row]:
                 f"{place}: {len(cells)} cells under a header of {width}; "
                 f"put quotes around a text that holds {delimiter!r}"
             )
+        if len(cells) == 1:
+            raise InputError(
+                f"{place}: one cell under a header of {width}; put quotes around a text that holds a line break"
+            )
         if delimiter == "\t" and _swallows_rows(cells, width):
             raise InputError(
                 f"{place}: a quote opens here and closes in what looks like a later row; "
@@ -104,6 +108,6 @@ def _is_quoted_tsv(file: SourceFile, first_line: int) -> bool:
 
 
 def _swallows_rows(cells: list[str], width: int) -> bool:
-    if not any("\n" in cell for cell in cells):
+    if not any("\n" in cell and "\t" in cell for cell in cells):
         return False
     return all(line.count("\t") == width - 1 for line in "\t".join(cells).split("\n") if line)
