@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 _AS_GRADED = {"relative_delta": "model Δ", "human_delta": "human Δ", "excess": "excess", "rank_shift": "rank shift"}  # fmt: skip
 
 
-def _findings(audit: "BiasAudit") -> list[tuple[str, str, Finding]]:
+def all_findings(audit: "BiasAudit") -> list[tuple[str, str, Finding]]:
     return [(name, m, found) for name, model in audit.models.items() for m, found in model.findings.items()]
 
 
 def delta_table(audit: "BiasAudit") -> Table:
-    findings = _findings(audit)
+    findings = all_findings(audit)
     keys = ["relative_delta"] if audit.human is None else list(_AS_GRADED)
     rows: list[list[Cell]] = [
         [name, m, *(f.figures[key].figure(1) for key in keys)] for name, m, f in findings
@@ -44,10 +44,10 @@ def verdict_table(audit: "BiasAudit") -> Table:
             for key in ("matched_delta", "shared_human_delta", "noise_only_delta")
         ]
         + [found.figures["matched_excess"].figure(1), found.figures["beyond_noise"].figure(1), found.verdict]
-        for name, measure, found in _findings(audit)
+        for name, measure, found in all_findings(audit)
     ]
     notes = [
-        "Matched: on the pairs that both sides judged, with the judge's grades made as frequent as people's.",
+        "Matched: on the pairs that both sides judged, with the judge's grades made as frequent as the human ones.",
         "Noise-only Δ: from the same errors, spread without regard to the runs. An unbiased judge lies between "
         "that and the human Δ.",
         "Beyond noise: how far the matched Δ lies outside that range. The verdict is inconclusive unless this "
@@ -95,7 +95,7 @@ def coverage_table(audit: "BiasAudit") -> Table:
 def bias_tables(audit: "BiasAudit") -> list[Table]:
     """The verdicts' sentences stand under the table that they rest on."""
     measured = [delta_table(audit)] + ([] if audit.human is None else [verdict_table(audit)])
-    last, sentences = measured.pop(), [found.sentence for _, _, found in _findings(audit)]
+    last, sentences = measured.pop(), [found.sentence for _, _, found in all_findings(audit)]
     return [
         *measured,
         Table(last.title, last.columns, last.rows, [*sentences, *last.notes]),

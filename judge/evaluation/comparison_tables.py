@@ -64,7 +64,10 @@ def correlation_table(comparison: "Comparison") -> Table:
     agreements, models = list(_agreements(comparison)), comparison.models.values()
     rows: list[list[Cell]] = [[*head, *(a.figures[key].figure() for key in _ORDER)] for head, a in agreements]
     sizes = " or ".join(map(str, sorted({a.top_runs for _, a in agreements if a.top_runs})))
-    notes = [f"Top τ: among people's {sizes} best runs.", *threshold_notes(comparison.thresholds)]
+    notes = [
+        f"Top τ: among the {sizes} best runs under {comparison.human}.",
+        *threshold_notes(comparison.thresholds),
+    ]
     if any(model.same_pool for model in models):
         notes.append("Pool same: both sides judged the same pairs.")
     if not all(model.same_pool for model in models):
@@ -87,7 +90,7 @@ def significance_table(comparison: "Comparison") -> Table:
     ]
     note = (
         f"Paired t-tests, p < {ALPHA}, uncorrected. Kept: significant under both, the same way. Lost: only "
-        "under people's labels. Invented: only under the judge's. Reversed: under both, opposite ways."
+        "under the human labels. Invented: only under the judge's. Reversed: under both, opposite ways."
     )
     columns = ["judge", "measure", "pool", "run pairs", "kept", "lost", "invented", "reversed"]
     return Table("Significant differences between runs", columns, rows, [note])

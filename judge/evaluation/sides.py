@@ -35,6 +35,10 @@ class ModelSide:
         return failed.union(self.scores.failures if self.scores is not None else ())
 
 
+def is_model_labelled(qrels: Qrels) -> bool:
+    return "model" in str(qrels.manifest.get("labels", {}).get("source", ""))
+
+
 def _order_fits(qrels: Qrels, scores: Scores) -> bool | None:
     """Whether, in every topic, the grades are cuts of the scores. None if they share no pair."""
     kept, shared = qrels.kept_pairs, False
@@ -136,6 +140,11 @@ def find_overlap(human: Qrels, model: Qrels, warnings: Warnings) -> Overlap:
         raise InputError(
             f"{model.path or model.name} ({some_of(model_topics, 3)}) and {human.path or human.name} "
             f"({some_of(human_topics, 3)}) share no topic; ids must match exactly"
+        )
+    if is_model_labelled(human):
+        warnings.add(
+            f"The reference {human.name!r} is model-labelled: figures marked human show agreement with "
+            "that model, not with people."
         )
     kept, trained = model.kept_pairs, model.training_pairs
     both = [(t, doc) for t in topics for doc in sorted(human.grades[t].keys() & model.grades[t].keys())]

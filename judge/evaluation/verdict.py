@@ -77,7 +77,9 @@ def _why_no_verdict(beyond: Estimate, topics: int) -> str:
     return "" if beyond.ci else "a verdict needs intervals"
 
 
-def decide(figures: dict[str, Estimate], topics: int, judge: str, family: str, measure: str) -> Finding:
+def decide(
+    figures: dict[str, Estimate], topics: int, judge: str, reference: str, family: str, measure: str
+) -> Finding:
     beyond, excess, delta = figures["beyond_noise"], figures["matched_excess"], figures["relative_delta"]
     human, noise_only = figures["shared_human_delta"].value, figures["noise_only_delta"].value
     noise_range = None
@@ -91,8 +93,8 @@ def decide(figures: dict[str, Estimate], topics: int, judge: str, family: str, m
     low, high = beyond.ci or (0, 0)
     verdict: Verdict = "favours" if low > 0 else "disfavours" if high < 0 else "inconclusive"
     evidence = (
-        f"with grades as frequent as people's, their Relative Δ is "
-        f"{figures['matched_delta'].figure(1).number()} where people give {human:z.1f}"
+        f"with grades as frequent as in {reference}, their Relative Δ is "
+        f"{figures['matched_delta'].figure(1).number()} against {human:z.1f} under {reference}"
     )
     if verdict != "inconclusive":
         sentence = f"{judge} {verdict} the {family} runs on {measure}: {evidence}, a gap that neither noise nor the choice of topics explains."

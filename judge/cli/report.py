@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from judge.cli import evaluation_options as shared
+from judge.cli import options
+from judge.tables import printable
+
+
+def command(
+    runs: options.Runs,
+    models: shared.Models,
+    output: options.Output,
+    human: shared.Human = None,
+    scores: shared.Scores = None,
+    families: shared.Families = None,
+    family: shared.Family = None,
+    texts: Annotated[str | None, typer.Option(help="The texts, for a gallery of disagreements.")] = None,
+    images: Annotated[str | None, typer.Option(help="The images, for a gallery of disagreements.")] = None,
+    direction: options.Direction = "t2i",
+    measures: shared.Measures = None,
+    baseline: shared.Baseline = None,
+    grade_map: shared.GradeMap = None,
+    relevant_from: shared.RelevantFrom = 1,
+    plots: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also save each plot in this folder.")
+    ] = None,
+    plot_format: Annotated[Literal["pdf", "svg"], typer.Option(help="The saved plots' format.")] = "pdf",
+    resamples: shared.Resamples = 1_000,
+    seed: options.Seed = 0,
+) -> None:
+    """Write one HTML page on the leaderboard and how far to trust it."""
+    from judge.reporting.api import report
+
+    written = report(
+        runs,
+        models=models,
+        human=human,
+        scores=scores,
+        families=families,
+        family=family,
+        texts=texts,
+        images=images,
+        direction=direction,
+        measures=measures or (),
+        baseline=baseline,
+        map=grade_map,
+        relevant_from=relevant_from,
+        resamples=resamples,
+        seed=seed,
+        plots=plots,
+        plot_format=plot_format,
+        output=output,
+    )
+    print(*map(printable, written.conclusions), sep="\n")

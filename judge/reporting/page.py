@@ -1,0 +1,37 @@
+"""Sections to one HTML page that needs no other file."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from judge.reporting.plots import render
+from judge.reporting.section import Plot, Section
+
+_PIXELS_PER_INCH = 104
+
+
+def data_url(content: bytes, mime: str) -> str:
+    return f"data:{mime};base64,{b64encode(content).decode()}"
+
+
+def _plot_image(plot: Plot) -> dict[str, object]:
+    width, height = (round(inches * _PIXELS_PER_INCH) for inches in plot.figure.get_size_inches())
+    return {"src": data_url(render(plot.figure, "svg"), "image/svg+xml"), "width": width, "height": height}
+
+
+def render_page(title: str, subtitle: str, sections: Sequence[Section]) -> str:
+    environment = Environment(
+        loader=PackageLoader("judge.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"kind": lambda block: type(block).__name__, "plot_image": _plot_image}
+    page = environment.get_template("report.html.j2").render(
+        title=title, subtitle=subtitle, sections=sections
+    )
+    # Controls, lone surrogates and direction overrides in users' text would break or reorder the page.
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\u202d\u202e]", "\ufffd", page.replace("\r", ""))

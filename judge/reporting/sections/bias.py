@@ -1,0 +1,74 @@
+"""The bias audit."""
+
+from matplotlib.axes import Axes
+
+from judge.evaluation.bias import BiasAudit
+from judge.evaluation.bias_tables import all_findings, coverage_table, delta_table, verdict_table
+from judge.evaluation.verdict import Finding
+from judge.reporting.plots import BLUE, GREY, INK, ORANGE, add_legend, panels, short
+from judge.reporting.section import Block, Plot, Section
+from judge.reporting.study import Study
+
+_BAND = "#c9ced6"
+
+
+def _row(panel: Axes, row: int, finding: Finding) -> None:
+    if finding.noise_range:
+        panel.fill_betweenx([row - 0.36, row + 0.36], *finding.noise_range, color=_BAND, linewidth=0)
+    colour = BLUE if finding.verdict == "inconclusive" else ORANGE
+    for key, offset, shade, face in (
+        ("matched_excess", -0.13, colour, colour),
+        ("excess", 0.17, GREY, "white"),
+    ):
+        estimate = finding.figures[key]
+        if estimate.ci:
+            panel.plot(estimate.ci, [row + offset] * 2, color=shade, linewidth=2 if face == shade else 1)
+        if estimate.value is not None:
+            panel.plot([estimate.value], [row + offset], "o", color=shade, markerfacecolor=face, markersize=6)
+    panel.text(
+        1.01,
+        row,
+        finding.verdict,
+        transform=panel.get_yaxis_transform(),
+        va="center",
+        color=colour,
+        weight="bold",
+    )
+
+
+def _plot(audit: BiasAudit) -> Plot:
+    findings = all_findings(audit)
+    figure, (panel,) = panels(1, (9, 1.1 + 0.55 * len(findings)))
+    for row, (_, _, finding) in enumerate(findings):
+        _row(panel, row, finding)
+    panel.axvline(0, color=INK, linewidth=0.8)
+    panel.set_yticks(range(len(findings)), [f"{short(judge)}, {measure}" for judge, measure, _ in findings])
+    panel.set(
+        ylim=(len(findings) - 0.5, -0.5), xlabel=f"Relative Δ of {short(audit.family)}: judge minus reference"
+    )
+    panel.grid(False, axis="y")
+    legend: dict[str, dict[str, object]] = {
+        "matched excess": {"color": INK, "marker": "o", "linestyle": "-", "linewidth": 2},
+        "excess, grades as given": {
+            "color": GREY,
+            "marker": "o",
+            "markerfacecolor": "white",
+            "linestyle": "-",
+        },
+        "what noise alone can give": {"color": _BAND, "marker": "s", "markersize": 9},
+    }
+    add_legend(figure, legend)
+    caption = (
+        "To the right of 0, the judge lifts the family more than the reference does. Lines are 95% intervals. "
+        "Generous grades squeeze every difference and hide bias, so the verdict rests on the matched excess."
+    )
+    return Plot("bias", figure, caption)
+
+
+def section(study: Study) -> Section | None:
+    if (audit := study.audit) is None:
+        return None
+    blocks: list[Block] = [finding.sentence for _, _, finding in all_findings(audit)]
+    if audit.human is not None:
+        blocks += [_plot(audit), verdict_table(audit)]
+    return Section("Bias audit", [*blocks, delta_table(audit), coverage_table(audit)])

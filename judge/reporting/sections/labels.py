@@ -1,0 +1,116 @@
+"""Agreement on single pairs: how scores and grades are spread, and where the grades differ."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from judge.evaluation.agreement import Confusion
+from judge.evaluation.comparison_tables import confusion_tables, label_table, score_table
+from judge.evaluation.sides import ModelSide
+from judge.formats.qrels import Qrels
+from judge.reporting.plots import GREY, INK, panels, short
+from judge.reporting.section import Block, Folded, Plot, Section
+from judge.reporting.study import Study
+
+_CDF_POINTS = 400
+_GRADES_DRAWN = 6
+_CELLS_NUMBERED = 11
+
+
+def _cdf(panel: Axes, values: list[float], **style: object) -> None:
+    """Thinned to a few hundred steps, so that the file's size does not grow with the pool."""
+    ordered = np.sort(values)
+    steps = np.unique(ordered[np.linspace(0, len(ordered) - 1, _CDF_POINTS).astype(int)])
+    shares = ordered.searchsorted(steps, "right") / len(ordered)
+    panel.step([steps[0], *steps], [0, *shares], where="post", **style)
+
+
+def _grade_cdf(panel: Axes, title: str, grades: list[float]) -> None:
+    _cdf(panel, grades, color=INK, linewidth=2)
+    panel.set(title=short(title, 34), xlabel="grade")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _score_cdf(panel: Axes, judge: ModelSide, human: Qrels | None) -> None:
+    if not judge.scores:
+        return _grade_cdf(panel, judge.name, list(judge.qrels.by_pair().values()))
+    scores = judge.scores.by_pair()
+    by_grade: dict[int, list[float]] = {}
+    for pair, grade in human.by_pair().items() if human else ():
+        if pair in scores:
+            by_grade.setdefault(max(grade, 0), []).append(scores[pair])
+    _cdf(panel, list(scores.values()), color=INK, linewidth=2, label="all pairs", zorder=3)
+    if 1 < len(by_grade) <= _GRADES_DRAWN:
+        for grade, shade in zip(sorted(by_grade), np.linspace(0.8, 0.25, len(by_grade)), strict=True):
+            _cdf(
+                panel,
+                by_grade[grade],
+                color=colormaps["viridis"](shade),
+                linewidth=1.3,
+                label=f"grade {grade}",
+            )
+        panel.legend(loc="best", fontsize=8, handlelength=1.2, labelspacing=0.3)
+    cuts = judge.qrels.manifest.get("grading", {}).get("thresholds")
+    for cut in cuts if isinstance(cuts, list) else ():
+        if isinstance(cut, int | float):
+            panel.axvline(cut, color=GREY, linestyle=":", linewidth=1)
+    panel.set(title=short(judge.name), xlabel="raw score")
+
+
+def _distributions(study: Study) -> Plot:
+    count = len(study.judges) + (study.human is not None)
+    figure, axes = panels(count, (4.5 if count < 3 else 3.1, 3.1), sharey=True)
+    if study.human is not None:
+        _grade_cdf(axes[0], study.reference, list(study.human.by_pair().values()))
+    for panel, judge in zip(axes[-len(study.judges) :], study.judges, strict=True):
+        _score_cdf(panel, judge, study.human)
+    axes[0].set_ylabel("pairs at or below")
+    axes[0].yaxis.set_major_formatter(PercentFormatter(1))
+    caption = "Cumulative distributions over each side's pairs."
+    if any(judge.scores for judge in study.judges):
+        caption += " Dotted lines, where known, are the cuts between the judge's grades."
+        if study.human is not None:
+            caption += " Coloured lines split the scores by reference grade: the further apart, the better."
+    return Plot("distributions", figure, caption)
+
+
+def _matrix(panel: Axes, confusion: Confusion) -> None:
+    counts = np.array(confusion.counts)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    edges = np.arange(len(counts) + 1) - 0.5
+    panel.grid(False)
+    panel.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1)
+    ticks = range(0, len(counts), -(-len(counts) // _CELLS_NUMBERED))
+    names = [str(confusion.grades[tick]) for tick in ticks]
+    panel.set(xticks=ticks, yticks=ticks, xticklabels=names, yticklabels=names, aspect="equal")
+    panel.invert_yaxis()
+    panel.spines[:].set_visible(False)
+    panel.tick_params(length=0)
+    for (row, column), count in np.ndenumerate(counts) if len(counts) <= _CELLS_NUMBERED else ():
+        text = f"{count:,}" + (f"\n{shares[row, column]:.0%}" if len(counts) < 5 else "")
+        colour = "white" if shares[row, column] > 0.6 else INK
+        panel.text(
+            column, row, text, ha="center", va="center", color=colour, fontsize=min(9, 45 / len(counts))
+        )
+
+
+def _confusions(study: Study, confusions: dict[str, Confusion]) -> Plot:
+    figure, axes = panels(len(confusions), (3.1, 3.2))
+    for panel, (judge, confusion) in zip(axes, confusions.items(), strict=True):
+        _matrix(panel, confusion)
+        panel.set(title=short(judge, 24), xlabel="judge's grade", ylabel=f"grade in {short(study.reference)}")
+    return Plot("confusion", figure, "Confusion matrices. Shades and percentages are shares of each row.")
+
+
+def section(study: Study) -> Section:
+    blocks: list[Block] = [_distributions(study)]
+    if comparison := study.comparison:
+        if confusions := {name: model.confusion for name, model in comparison.models.items() if model.pairs}:
+            blocks.append(_confusions(study, confusions))
+        blocks += [table for table in (label_table(comparison), score_table(comparison)) if table.rows]
+        if confusions:
+            blocks.append(
+                Folded("Confusion matrices as tables", [t for t in confusion_tables(comparison) if t.rows])
+            )
+    return Section("Labels", blocks)

@@ -1,0 +1,65 @@
+"""What is needed to make the report again."""
+
+import hashlib
+import json
+import platform
+import shlex
+from importlib.metadata import version
+from pathlib import Path
+
+from judge.evaluation.sides import ModelSide
+from judge.reporting.section import Block, Folded, Partial, Section
+from judge.reporting.study import Study
+from judge.tables import Cell, Table
+
+_PACKAGES = ("vlm-judge", "ir-measures", "pytrec-eval-terrier", "numpy", "scipy", "matplotlib")
+_DESCRIBED = ("written_by", "judge", "prompt", "grading", "counts", "cost")
+_LONGEST_VALUE = 600
+
+
+def _command(study: Study) -> str:
+    words = (shlex.quote(str(word)) for word in study.arguments)
+    return "judge report" + "".join((" \\\n    " if word.startswith("--") else " ") + word for word in words)
+
+
+def _file_row(role: str, name: str, path: Path | None) -> list[Cell]:
+    if path is None or not path.is_file():
+        return [role, name, "not read from a file"]
+    with path.open("rb") as file:
+        return [role, path.name, hashlib.file_digest(file, "sha256").hexdigest()]
+
+
+def _inputs(study: Study) -> Table:
+    rows = [] if study.human is None else [_file_row("reference", study.human.name, study.human.path)]
+    for judge in study.judges:
+        rows.append(_file_row("model", judge.name, judge.qrels.path))
+        if judge.scores is not None:
+            rows.append(_file_row("scores", judge.scores.name, judge.scores.path))
+    rows += [_file_row("run", run.name, run.path) for run in study.runs]
+    return Table("Input files", ["role", "file", "SHA-256"], rows)
+
+
+def _settings(name: str, value: object) -> list[list[Cell]]:
+    if isinstance(value, dict) and "." not in name:
+        return [row for key, inner in value.items() for row in _settings(f"{name}.{key}", inner)]
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return [[name, text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]} … (see the manifest)"]]
+
+
+def _provenance(judge: ModelSide) -> Block:
+    manifest = (judge.scores.manifest if judge.scores is not None else {}) | judge.qrels.manifest
+    rows = [row for key in _DESCRIBED if key in manifest for row in _settings(key, manifest[key])]
+    if not rows:
+        return f"{judge.name} has no manifest, so its model, prompt and settings are not known."
+    return Table(f"How {judge.name} was made", ["setting", "value"], rows)
+
+
+def section(study: Study) -> Section:
+    software = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
+    blocks: list[Block] = [
+        Partial("code.html.j2", {"code": _command(study)}),
+        f"Made with {software} and Python {platform.python_version()}.",
+        *map(_provenance, study.judges),
+        Folded("Input files and their hashes", [_inputs(study)]),
+    ]
+    return Section("Reproduce", blocks)

@@ -1,0 +1,52 @@
+"""Everything that a report shows, computed once."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from judge.evaluation.bias import BiasAudit
+from judge.evaluation.comparison import Comparison
+from judge.evaluation.correlation import LeaderboardAgreement
+from judge.evaluation.leaderboard import Leaderboard
+from judge.evaluation.sides import ModelSide, is_model_labelled
+from judge.formats.files import StrPath
+from judge.formats.qrels import Qrels
+from judge.formats.runs import Run
+
+
+@dataclass(frozen=True)
+class Collection:
+    texts: StrPath
+    images: StrPath
+    direction: Literal["t2i", "i2t"]
+
+
+@dataclass(frozen=True)
+class Study:
+    runs: list[Run]
+    judges: list[ModelSide]
+    human: Qrels | None
+    families: dict[str, str]
+    """By run; empty if none were given."""
+    measures: list[str]
+    leaderboards: dict[str, Leaderboard]
+    """By judge."""
+    comparison: Comparison | None
+    audit: BiasAudit | None
+    collection: Collection | None
+    arguments: list[Any]
+    """What follows `judge report` in the command that makes this report."""
+    warnings: list[str]
+
+    @property
+    def reference(self) -> str:
+        """What to call the labels that judges are held against."""
+        if self.human is None:
+            return "human labels"
+        return f"{self.human.name} ({'model-labelled' if is_model_labelled(self.human) else 'human'})"
+
+    def order_agreement(self, judge: str) -> dict[str, LeaderboardAgreement]:
+        """By measure. On each side's own pool, unless human labels went into the judge's qrels."""
+        if self.comparison is None:
+            return {}
+        model = self.comparison.models[judge]
+        return model.shared_correlation if model.leaks else model.correlation
