@@ -79,3 +79,9 @@ def sample_behind(labels: Qrels) -> Sample | None:
     except (AttributeError, TypeError, ValueError):
         pass
     raise InputError(f'{labels.path or labels.name}: its manifest\'s "sample_probabilities" are damaged')
+
+
+def human_grades(labels: Qrels) -> dict[Pair, int]:
+    """The labels that a user gives as people's; of qrels that `grade --keep` filled, only the kept ones."""
+    grades, kept = labels.by_pair(), labels.kept_pairs
+    return {pair: grade for pair, grade in grades.items() if pair in kept} if kept else grades

@@ -10,10 +10,10 @@ from typing import Any
 from judge.errors import InputError, some_of
 from judge.formats.files import StrPath, check_not_input, name_of
 from judge.formats.qrels import Pair, Qrels, QrelsSource, docs_by_topic
-from judge.formats.samples import SampleSource
+from judge.formats.samples import SampleSource, human_grades
 from judge.formats.scores import Scores, ScoresSource, load_scores
 from judge.grading import cautions
-from judge.grading.calibration import calibrate, human_grades
+from judge.grading.calibration import calibrate
 from judge.grading.cuts import ThresholdsSource, given_cuts, quantile_cuts
 from judge.grading.direct import direct_grades
 from judge.grading.options import GradingOptions, Method, check_grading

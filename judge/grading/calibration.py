@@ -14,7 +14,7 @@ from scipy.optimize import isotonic_regression
 
 from judge.errors import InputError, some_of
 from judge.formats.qrels import Pair, Qrels
-from judge.formats.samples import Sample
+from judge.formats.samples import Sample, human_grades
 from judge.formats.scores import Scores
 from judge.grading.cuts import Cuts, cut
 
@@ -85,13 +85,6 @@ def calibrate(
         log.warning("The scores say little about the human grades; try another judge or prompt")
     facts = {"labels": len(pairs), "weighted": bool(sample), "cross_validated_kappa": kappa, "folds_by": unit}
     return Cuts(thresholds, scale.tolist()), pairs, facts
-
-
-def human_grades(labels: Qrels) -> dict[Pair, int]:
-    """People's labels alone: of qrels that `grade --keep` filled, only the kept ones."""
-    grades = labels.by_pair()
-    kept = labels.kept_pairs
-    return {pair: grade for pair, grade in grades.items() if pair in kept} if kept else grades
 
 
 def _weights(pairs: list[Pair], sample: Sample | None) -> Floats:

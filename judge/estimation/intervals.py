@@ -1,0 +1,145 @@
+"""From predictions and their corrections to values, intervals, settled differences and the cost of more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+from judge.estimation.frame import Floats, Frame
+from judge.estimation.inference import MEASURES, Inference
+from judge.estimation.labelled import Labelled
+from judge.estimation.priorities import priorities
+
+ERROR_RATE = 0.05
+_NDCG = MEASURES.index("nDCG@10")
+_NDCG_BIAS_ALLOWANCE = 5.0
+"""The squared bias allowed for in predicted nDCG before the labels show any, in predicted variances."""
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Measures by runs, or for differences measures by runs by runs."""
+
+    value: Floats
+    centre: Floats
+    label_variance: Floats
+    topic_variance: Floats
+    freedom: Floats
+    low: Floats
+    high: Floats
+
+
+def _weight_of_correction(correction: Floats, noise: Floats, allowance: Floats) -> Floats:
+    """The predictor's squared bias over that plus the correction's noise. A clear correction counts in full."""
+    bias = allowance + (correction**2 - noise).clip(0)
+    return np.divide(bias, bias + noise, out=np.ones(bias.shape), where=bias + noise > 0)
+
+
+def _intervals(
+    predicted: Floats, correction: Floats, variances: list[Floats], draws: int, topics: int | None
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    unknown, observed, expected, between_topics = (variance.clip(0) for variance in variances)
+    variance = np.maximum((observed + expected + unknown) / 2, unknown)
+    # A rare label far down the ranks moves nDCG's correction further than any ideal gain could move.
+    noise = (observed + expected)[_NDCG] / 2
+    weight = np.ones(correction.shape)
+    weight[_NDCG] = _weight_of_correction(correction[_NDCG], noise, _NDCG_BIAS_ALLOWANCE * unknown[_NDCG])
+    variance[_NDCG] = unknown[_NDCG] + weight[_NDCG] * noise
+    freedom = np.full(variance.shape, max(draws - 1, 2.0))
+    if topics is None:
+        between_topics = np.zeros(variance.shape)
+    else:  # Welch and Satterthwaite
+        share = variance / (variance + between_topics).clip(1e-300)
+        freedom = 1 / (share**2 / freedom + (1 - share) ** 2 / (topics - 1))
+    distinct, which = np.unique(freedom, return_inverse=True)
+    margin = stdtrit(distinct, 1 - ERROR_RATE / 2)[which] * np.sqrt(variance + between_topics)
+    return predicted + weight * correction, variance, between_topics, freedom, margin
+
+
+def _covariances(found: Inference) -> list[Floats]:
+    return [
+        found.predicted_covariance,
+        found.observed_covariance,
+        found.expected_covariance,
+        found.topic_covariance,
+    ]
+
+
+def _diagonal(covariance: Floats) -> Floats:
+    return np.einsum("mrr->mr", covariance)
+
+
+def run_intervals(found: Inference, draws: int, topics: int | None) -> Intervals:
+    """`topics` is their number where intervals are to cover their choice too."""
+    variances = [_diagonal(covariance) for covariance in _covariances(found)]
+    centre, variance, between_topics, freedom, margin = _intervals(
+        found.predicted, found.correction, variances, draws, topics
+    )
+
+    # One run's own correction is too noisy to rank by. Values take the part that all runs share.
+    unknown, observed, expected, correction, level = (
+        figures.mean(axis=1, keepdims=True) for figures in (*variances[:3], found.correction, found.predicted)
+    )
+    shift = correction * _weight_of_correction(correction, (observed + expected) / 2, unknown)
+    value = (found.predicted * (1 + shift / level.clip(_ROUNDING))).clip(centre - margin, centre + margin)
+    value = value.clip(found.least, found.most)
+    least, most = (found.least, found.most) if topics is None else (0, np.array([[1], [np.inf], [1]]))
+    # An interval that a limit cuts off keeps at least the margin on its other side.
+    inside = centre.clip(least, most)
+    low, high = (inside - margin).clip(least, value), (inside + margin).clip(value, most)
+    return Intervals(value, centre, variance, between_topics, freedom, low, high)
+
+
+def difference_intervals(found: Inference, runs: Intervals, draws: int, topics: int | None) -> Intervals:
+    def gaps(figures: Floats) -> Floats:
+        return figures[:, :, None] - figures[:, None, :]
+
+    variances = [_diagonal(c)[:, :, None] + _diagonal(c)[:, None, :] - 2 * c for c in _covariances(found)]
+    centre, variance, between_topics, freedom, margin = _intervals(
+        gaps(found.predicted), gaps(found.correction), variances, draws, topics
+    )
+    value = gaps(runs.value)
+    low, high = np.minimum(centre - margin, value), np.maximum(centre + margin, value)
+    return Intervals(value, centre, variance, between_topics, freedom, low, high)
+
+
+def settled(differences: Intervals) -> NDArray[np.bool_]:
+    """Measures by runs by runs: whether the first is ahead, by Holm's method over all pairs of runs."""
+    first, second = np.triu_indices(differences.value.shape[1], 1)
+    deviation = np.sqrt(differences.label_variance + differences.topic_variance).clip(_ROUNDING)
+    p_values = 2 * stdtr(
+        differences.freedom[:, first, second], -np.abs(differences.centre / deviation)[:, first, second]
+    )
+    rejected = np.zeros(differences.value.shape, bool)
+    for measure, p in enumerate(p_values):
+        order = np.argsort(p, kind="stable")
+        passed = order[np.logical_and.accumulate(p[order] <= ERROR_RATE / np.arange(len(p), 0, -1))]
+        rejected[measure, first[passed], second[passed]] = True
+    return (rejected | rejected.mT) & (differences.low > 0)
+
+
+def labels_to_halve(frame: Frame, labelled: Labelled, found: Inference, runs: Intervals) -> list[int | None]:
+    """By measure, how many more labels `select` would need; None where the topics alone forbid it."""
+    used, p = len(labelled.rows), labelled.probabilities
+    budgets = np.geomspace(used, len(frame), 16).round().astype(int)
+    worth, nothing_known = priorities(frame), np.zeros(len(frame), bool)
+    later = np.array([worth.probabilities(budget, nothing_known)[labelled.rows] for budget in budgets[1:]])
+    variances = found.squared_errors @ ((1 / np.vstack([p, later]) - 1) / p).T
+    more: list[int | None] = []
+    for curve, by_labels, by_topics in zip(
+        variances, runs.label_variance.mean(axis=1), runs.topic_variance.mean(axis=1), strict=True
+    ):
+        wanted = (by_labels + by_topics) / 4 - by_topics
+        if wanted < 0:
+            more.append(None)
+        elif by_labels < _ROUNDING**2:
+            more.append(0)
+        elif curve[0] == 0:
+            more.append(len(frame) - used)
+        else:
+            falling = np.minimum.accumulate(curve / curve[0])
+            budget = np.interp(-wanted / by_labels, -falling, budgets)
+            more.append(min(int(float(f"{max(budget - used, 1):.2g}")), len(frame) - used))
+    return more

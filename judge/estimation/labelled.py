@@ -1,0 +1,135 @@
+"""A sample and its human labels, matched to the scored pairs."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from judge.errors import InputError, some_of
+from judge.estimation.frame import Floats, Frame, Integers
+from judge.formats.qrels import Qrels
+from judge.formats.samples import Sample, human_grades
+
+log = logging.getLogger(__name__)
+
+MOST_GRADES = 11
+_FEW_DRAWS = 50
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    scored: int
+    sampled: int
+    used: int
+    missing: int
+    """Sampled pairs that were skipped or not reached."""
+    unscored: int
+    """Sampled pairs without a score."""
+    outside_sample: int
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The labelled rows of a frame, ascending."""
+
+    rows: Integers
+    grades: Integers
+    probabilities: Floats
+    """Of being both drawn and labelled."""
+    scale: Integers
+    counts: LabelCounts
+
+    @property
+    def by_chance(self) -> int:
+        return int((self.probabilities < 1).sum())
+
+
+def match_labels(frame: Frame, sample: Sample, labels: Qrels) -> Labelled:
+    grade_of = human_grades(labels)
+    drawn = sorted(pair for pair in sample.probabilities if pair in frame.row_of)
+    if not drawn:
+        raise InputError(
+            f"{sample.path or 'the sample'}: none of its pairs ({some_of(sample.probabilities, 2)}) has a score; "
+            "give the scores that it was drawn from"
+        )
+    answered = np.array([pair in grade_of for pair in drawn])
+    if not answered.any():
+        raise InputError(
+            f"{labels.path or 'the human qrels'}: labels none of the sample's pairs ({some_of(drawn, 2)}); "
+            "label them with `judge label`"
+        )
+    probabilities = np.array([sample.probabilities[pair] for pair in drawn], float)
+    if not ((probabilities > 0) & (probabilities <= 1)).all():
+        raise InputError("the sample's probabilities must be above 0 and at most 1")
+    _check_population(frame, sample, probabilities)
+
+    # Within each kind of pair, those that were labelled stand in for those that were not.
+    earlier = {(t, doc) for t, docs in sample.manifest.get("already_labelled", {}).items() for doc in docs}
+    kinds = np.where([pair in earlier for pair in drawn], 2, probabilities == 1)
+    probabilities *= (np.bincount(kinds, answered) / np.bincount(kinds).clip(1))[kinds]
+
+    used = [pair for pair in drawn if pair in grade_of]
+    grades = np.array([max(grade_of[pair], 0) for pair in used])
+    counts = LabelCounts(
+        scored=len(frame),
+        sampled=len(sample),
+        used=len(used),
+        missing=len(drawn) - len(used),
+        unscored=len(sample) - len(drawn),
+        outside_sample=len(grade_of.keys() - sample.probabilities.keys()),
+    )
+    rows = np.array([frame.row_of[pair] for pair in used])
+    labelled = Labelled(rows, grades, probabilities[answered], _scale(grades, labels), counts)
+    _warn(labelled)
+    return labelled
+
+
+def _scale(grades: Integers, labels: Qrels) -> Integers:
+    """The grades given, and those that the labelling page offered."""
+    offered = [grade for grade in labels.manifest.get("scale", ()) if isinstance(grade, int) and grade > 0]
+    scale = np.union1d(grades, [0, *offered])
+    if len(scale) > MOST_GRADES:
+        raise InputError(
+            f"{labels.path or 'the human qrels'}: uses {len(scale)} different grades; the limit is {MOST_GRADES}"
+        )
+    return np.arange(max(scale[-1], 1) + 1) if scale[-1] < 5 else scale
+
+
+def _check_population(frame: Frame, sample: Sample, probabilities: Floats) -> None:
+    origin = sample.manifest.get("drawn_from")
+    if origin is not None and origin != frame.fingerprint():
+        log.warning(
+            "The sample was drawn from other scored pairs than these. Pairs added since had no chance of a "
+            "label, so only predictions speak for them and intervals may be too narrow; "
+            "draw again with `judge select --human LABELS`"
+        )
+    elif origin is None and not 1 / 3 < (1 / probabilities).sum() / len(frame) < 3:
+        log.warning(
+            "By its probabilities the sample stands for about %s pairs, but %s are scored. Each must be the "
+            "pair's chance of being in the sample, drawn from these scores; else the intervals do not hold",
+            f"{(1 / probabilities).sum():,.0f}", f"{len(frame):,}",
+        )  # fmt: skip
+
+
+def _warn(labelled: Labelled) -> None:
+    counts = labelled.counts
+    if counts.missing:
+        log.warning(
+            "%s of the %s sampled pairs have no label. The others stand in for them, which assumes that "
+            "skipping a pair says nothing about its grade",
+            f"{counts.missing:,}", f"{counts.sampled:,}",
+        )  # fmt: skip
+    if counts.unscored:
+        log.warning("%s sampled pairs have no score, and are left out", f"{counts.unscored:,}")
+    if counts.outside_sample:
+        log.warning(
+            "%s human labels are outside the sample and are not used, as their chance of being chosen is "
+            "unknown; `judge select --human` makes such labels part of a sample",
+            f"{counts.outside_sample:,}",
+        )
+    if counts.used < counts.scored and labelled.by_chance < _FEW_DRAWS:
+        log.warning(
+            "Only %s labelled pairs were drawn by chance, so the intervals are rough", labelled.by_chance
+        )
+    if not labelled.grades.any():
+        log.warning("No labelled pair is relevant, so the estimates say little")
