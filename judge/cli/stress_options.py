@@ -1,0 +1,92 @@
+"""The flags that the stress commands share, and how the tests end."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from judge.cli.output import Format, say, show
+
+if TYPE_CHECKING:
+    from judge.stress.results import StressPlan, StressResult
+
+_PANEL = "Perturbations"
+
+Texts = Annotated[str | None, typer.Option(help="Texts, in any form that `judge score` takes.")]
+Images = Annotated[str | None, typer.Option(help="Images, in any form that `judge score` takes.")]
+Suite = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="quick (the default), hendriksen, adarobustness, mmcbench, mmcbench-hard, dodda, imagenet-c, "
+        "each (every kind, once) or all; repeat for several.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Kind = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="A kind, such as keyboard, or one of its settings, such as keyboard-3; repeat for several.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Modality = Annotated[
+    Literal["text", "image"] | None, typer.Option(help="Perturb only this side.", rich_help_panel=_PANEL)
+]
+Severity = Annotated[
+    int | None, typer.Option(min=1, max=5, help="Run each graded kind at this one.", rich_help_panel=_PANEL)
+]
+ImageSize = Annotated[
+    int | None,
+    typer.Option(
+        help="Larger images are scaled to this longest side before they are corrupted. Default: 512.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Seq2Seq = Annotated[
+    str | None,
+    typer.Option(
+        "--seq2seq",
+        metavar="MODEL",
+        help="The model that paraphrases, restyles and translates. Default: google/flan-t5-base.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Store = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="Where model outputs are kept. Default: $JUDGE_STORE, or your data folder."
+    ),
+]
+Saved = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="JSON", help="Save the result, for `judge report --stress`."),
+]
+Report = Annotated[Path | None, typer.Option(metavar="HTML", help="Write the result as a page with plots.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the model calls, and stop.")]
+
+
+def check_report(report: Path | None, *others: object) -> None:
+    from judge.stress.results import check_output
+
+    check_output(report, *others)
+
+
+def finish(result: "StressResult | StressPlan", form: Format, report: Path | None) -> None:
+    from judge.stress.results import StressResult
+
+    show(result, form)
+    if not isinstance(result, StressResult):
+        return
+    if report:
+        from judge.reporting.stress import write_stress_report
+
+        write_stress_report(result, report)
+    exit_if(result.failed)
+
+
+def exit_if(failed: bool) -> None:
+    if failed:
+        say("Some inputs or pairs failed. They are counted as such, and left out.", "warning: ", "yellow")
+        raise typer.Exit(3)

@@ -1,0 +1,178 @@
+"""Perturbed texts and images as files, for systems that run elsewhere, and reading them back."""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from judge.errors import InputError
+from judge.formats.files import StrPath, check_writable
+from judge.formats.images import read_images
+from judge.formats.manifest import read_manifest
+from judge.formats.pairs import PairsSource, load_pairs
+from judge.formats.pixels import BadImage, decode_image
+from judge.formats.records import ImageRecord, TextRecord
+from judge.formats.texts import read_texts
+from judge.scoring.inputs import Direction, ImagesSource, TextsSource
+from judge.stress.catalogue import choose
+from judge.stress.inputs import load_images, load_texts, sides_of
+from judge.stress.kinds import Setting
+from judge.stress.perturbing import Perturbed, png_bytes, subset
+from judge.stress.sweep import Sweep, SweepOptions, take_sweep_options, warn_of_failures
+from judge.tables import Cell, Table
+
+CLEAN = "clean"
+_MANIFEST = "manifest.json"
+_KIND = "stress-export"
+
+
+@dataclass(frozen=True)
+class Export:
+    """The result of `export`. It serves in the place of a Perturber."""
+
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: StrPath) -> "Export":
+        manifest = read_manifest(Path(folder) / _MANIFEST)
+        if manifest.get("kind") != _KIND or not isinstance(manifest.get("perturbations"), dict):
+            raise InputError(f"{folder}: is not a folder that `judge stress export` wrote")
+        return cls(Path(folder), manifest)
+
+    @property
+    def settings(self) -> list[Setting]:
+        return choose(kind=self.manifest["perturbations"])
+
+    @property
+    def failed(self) -> bool:
+        return any(entry["failures"] for entry in self.manifest["perturbations"].values())
+
+    def table_of(self, name: str, modality: str) -> Path:
+        return self.folder / name / f"{modality}s.jsonl"
+
+    def texts(self, setting: Setting, clean: Mapping[str, TextRecord]) -> Perturbed[TextRecord]:
+        return self._perturbed(setting, clean, read_texts)
+
+    def images(self, setting: Setting, clean: Mapping[str, ImageRecord]) -> Perturbed[ImageRecord]:
+        return self._perturbed(setting, clean, read_images)
+
+    def fitted(self, images: Mapping[str, ImageRecord]) -> dict[str, ImageRecord]:
+        return dict(images)
+
+    def _perturbed(self, setting: Setting, clean: Mapping[str, Any], read: Any) -> Perturbed[Any]:
+        entry = self.manifest["perturbations"][setting.name]
+        failures = {id: reason for id, reason in entry["failures"].items() if id in clean}
+        ids = [id for id in clean if id not in failures]
+        records = subset(read(self.table_of(setting.name, setting.kind.modality), ids), ids) if ids else {}
+        return Perturbed(records, set(entry["unchanged_ids"]).intersection(ids), failures)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.manifest
+
+    def tables(self) -> list[Table]:
+        rows: list[list[Cell]] = [
+            [name, entry["items"], entry["unchanged"], len(entry["failures"]), entry["file"]]
+            for name, entry in self.manifest["perturbations"].items()
+        ]
+        return [
+            Table(
+                f"Exported to {self.folder}", ["perturbation", "items", "unchanged", "failed", "file"], rows
+            )
+        ]
+
+
+def export(
+    *,
+    output: StrPath,
+    texts: TextsSource | None = None,
+    images: ImagesSource | None = None,
+    pairs: PairsSource | None = None,
+    direction: Direction = "t2i",
+    store: StrPath | None = None,
+    **options: Unpack[SweepOptions],
+) -> Export:
+    """Write the clean and the perturbed inputs to a new folder. `pairs` keeps only the items that it names."""
+    folder, given = Path(output), dict(options)
+    chosen = take_sweep_options(given)
+    if given:
+        raise TypeError(f"export() got an unexpected keyword argument {next(iter(given))!r}")
+    if texts is None and images is None:
+        raise InputError("give --texts, --images or both")
+    if texts is None or images is None:
+        modality = "image" if texts is None else "text"
+        if chosen.setdefault("modality", modality) != modality:
+            raise InputError(f"--modality {chosen['modality']} needs --{chosen['modality']}s")
+    check_writable(folder / _MANIFEST)
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder}: is not empty; name a new folder")
+    with Sweep(store, **chosen) as sweep:
+        text_ids, image_ids = (None, None) if pairs is None else sides_of(load_pairs(pairs), direction)
+        clean_texts = {} if texts is None else load_texts(texts, text_ids)
+        clean_images = {} if images is None else sweep.perturber.fitted(load_images(images, image_ids))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # Nothing appears until all is there, so an interrupted export cannot pass for a whole one.
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
+                manifest = _write_all(Path(draft), sweep, clean_texts, clean_images)
+                for part in sorted(Path(draft).iterdir(), key=lambda path: path.name == _MANIFEST):
+                    part.rename(folder / part.name)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
+    return Export(folder, manifest)
+
+
+def _write_all(
+    folder: Path, sweep: Sweep, texts: dict[str, TextRecord], images: dict[str, ImageRecord]
+) -> dict[str, Any]:
+    if texts:
+        _write_texts(folder / CLEAN, texts)
+    if images:
+        _write_images(folder / CLEAN, images)
+    entries = {}
+    for setting in sweep:
+        perturbed: Perturbed[Any]
+        if setting.kind.modality == "text":
+            perturbed = sweep.perturber.texts(setting, texts)
+            _write_texts(folder / setting.name, perturbed.records)
+        else:
+            perturbed = sweep.perturber.images(setting, images)
+            _write_images(folder / setting.name, perturbed.records)
+        warn_of_failures(setting, perturbed)
+        where = {
+            "file": f"{setting.name}/{setting.kind.modality}s.jsonl",
+            "unchanged_ids": sorted(perturbed.unchanged),
+        }
+        entries[setting.name] = setting.describe() | perturbed.counts() | where
+    manifest = {"version": 1, "kind": _KIND, **sweep.about, "perturbations": entries}
+    (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    return manifest
+
+
+def _write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(row, default=str) + "\n" for row in rows))
+
+
+def _write_texts(folder: Path, texts: Mapping[str, TextRecord]) -> None:
+    _write_rows(folder / "texts.jsonl", ({**record.fields, "id": id} for id, record in texts.items()))
+
+
+def _write_images(folder: Path, images: Mapping[str, ImageRecord]) -> None:
+    (folder / "images").mkdir(parents=True)
+    alike = Counter(id.lower() for id in images)
+    rows = []
+    for id, record in images.items():
+        try:
+            content = png_bytes(decode_image(record.read()))
+        except BadImage:
+            continue  # every image setting lists it among its failures
+        is_a_safe_name = re.fullmatch(r"\w[\w.-]{0,99}", id, re.ASCII) and alike[id.lower()] == 1
+        path = f"images/{id if is_a_safe_name else record.digest}.png"
+        (folder / path).write_bytes(content)
+        rows.append({**record.fields, "id": id, "path": path})
+    _write_rows(folder / "images.jsonl", rows)

@@ -1,0 +1,1 @@
+"""The image corruptions. Each module lists its own as KINDS."""

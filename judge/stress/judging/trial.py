@@ -1,0 +1,150 @@
+"""A judge on its pairs: clean, under each setting, and asked in other words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ir_measures import Measure
+
+from judge.errors import InputError, StoppedEarly, some_of
+from judge.evaluation import checks
+from judge.evaluation.bootstrap import Bootstrap
+from judge.formats.qrels import Qrels
+from judge.formats.runs import Run
+from judge.formats.scores import Scores
+from judge.grading.api import grade
+from judge.stress.judging.bench import Bench
+from judge.stress.judging.wordings import Wording
+from judge.stress.judging.yardstick import Contrast, PairScores, Yardstick, pair_scores, summary
+from judge.stress.kinds import Setting
+from judge.stress.results import Pictures
+from judge.stress.sweep import Sweep, warn_of_failures
+
+
+@dataclass
+class Trial:
+    judge: Any
+    wordings: list[Wording]
+    bench: Bench
+    grading: Mapping[str, Any]
+    """Options of `grade`."""
+    human: Qrels | None
+    runs: Sequence[Run]
+    measures: Sequence[Measure]
+
+    def __post_init__(self) -> None:
+        if self.human is not None and self.human.by_pair().keys().isdisjoint(self.bench.pairs):
+            raise InputError(
+                f"{self.human.path or 'the human qrels'}: judges none of the pairs under test "
+                f"({some_of(self.bench.pairs, 2)}); ids must match exactly"
+            )
+        if len(self.runs) == 1:
+            raise InputError("a leaderboard needs at least two runs")
+        pooled: dict[str, dict[str, int]] = {}
+        for topic, doc in self.bench.pairs:
+            pooled.setdefault(topic, {})[doc] = 1
+        self.topics, self.warnings = sorted(pooled), checks.Warnings()
+        checks.check_enough_topics(len(self.topics), self.warnings)
+        if self.runs:
+            checks.check_topics(self.runs, Qrels(pooled, "the pairs"), self.topics, self.warnings)
+            checks.check_holes(
+                self.runs, Qrels(pooled, "the pairs"), self.topics, self.measures, self.warnings
+            )
+
+    def calls(self, sweep: Sweep) -> dict[str, dict[str, int]]:
+        bench = self.bench
+        clean = bench.calls(self.judge, bench.pairs)
+        if sweep.has("image"):
+            clean += bench.calls(self.judge, bench.resized(), image=bench.baseline("image"))
+        calls = {"clean": {"judgments": clean}}
+        for setting in sweep:
+            asked, perturbed = len(sweep.rewriter.unanswered), bench.perturbed(setting)
+            modality = setting.kind.modality
+            pairs = bench.pairs_with(modality, perturbed.changed)
+            calls[setting.name] = {
+                "judgments": bench.calls(self.judge, pairs, **{modality: perturbed.records})
+            }
+            if new := len(sweep.rewriter.unanswered) - asked:
+                calls[setting.name]["seq2seq"] = new
+        for wording in self.wordings:
+            calls[f"wording: {wording.name}"] = {
+                "judgments": bench.calls(wording.judge, bench.pairs, text=wording.texts)
+            }
+        return calls
+
+    def run(self, sweep: Sweep, bootstrap: Bootstrap, pictures: Pictures) -> dict[str, Any]:
+        clean = self.bench.score(self.judge, self.bench.pairs)
+        human = {} if self.human is None else self.human.by_pair()
+        weights = bootstrap.weights(len(self.topics))
+        yardstick = Yardstick(
+            self.topics, weights, clean, self._graded(clean), human, self.runs, self.measures
+        )
+        baselines = {"text": pair_scores(clean)}
+        if sweep.has("image"):
+            resized = self.bench.score(self.judge, self.bench.resized(), image=self.bench.baseline("image"))
+            baselines["image"] = _overlaid(baselines["text"], resized)
+        contrasts = {s: self._under(s, yardstick, baselines[s.kind.modality], pictures) for s in sweep}
+        by_meaning = (
+            [own for s, own in contrasts.items() if s.kind.keeps_meaning == kept] for kept in (True, False)
+        )
+        return {
+            **{key: clean.manifest[key] for key in ("judge", "prompt") if key in clean.manifest},
+            "topics": len(self.topics),
+            "pairs": len(self.bench.pairs),
+            "failed_pairs": len(clean.failures),
+            "grading": yardstick.grading,
+            "kappa_is_binary": yardstick.kappa_is_binary,
+            "summary": summary(*by_meaning),
+            "perturbations": {setting.name: contrast.figures for setting, contrast in contrasts.items()},
+            "wordings": self._reworded(yardstick),
+            "warnings": self.warnings,
+        }
+
+    def _graded(self, clean: Scores) -> Mapping[str, Any] | None:
+        values = set(clean.by_pair().values())
+        if not values:
+            raise StoppedEarly(
+                f"the judge failed on every clean pair ({some_of(set(clean.failures.values()))})"
+            )
+        if len(values) == 1:
+            self.warnings.add(
+                f"The judge scores every clean pair {values.pop():g}: it has no verdict to keep."
+            )
+            return None
+        return grade(clean, **self.grading).manifest["grading"]
+
+    def _under(
+        self, setting: Setting, yardstick: Yardstick, before: PairScores, pictures: Pictures
+    ) -> Contrast:
+        bench, modality = self.bench, setting.kind.modality
+        perturbed = bench.perturbed(setting)
+        warn_of_failures(setting, perturbed)
+        changed = [pair for pair in bench.pairs_with(modality, perturbed.changed) if pair in before]
+        unchanged = {
+            pair: before[pair] for pair in bench.pairs_with(modality, perturbed.unchanged) if pair in before
+        }
+        after = unchanged | pair_scores(bench.score(self.judge, changed, **{modality: perturbed.records}))
+        contrast = yardstick.compare(before, after, set(changed))
+        contrast.figures.update(
+            setting.describe() | perturbed.counts(),
+            failed_pairs=len(bench.pairs) - len(after),
+            example=pictures.example(bench.baseline(modality), perturbed),
+        )
+        return contrast
+
+    def _reworded(self, yardstick: Yardstick) -> dict[str, Any]:
+        """Each prompt's judge has its own copy of a local model, so only one is held at a time."""
+        rows, before, self.judge = {}, pair_scores(yardstick.clean), None
+        while self.wordings:
+            wording = self.wordings.pop(0)
+            scores = self.bench.score(wording.judge, list(before), text=wording.texts)
+            after = pair_scores(scores)
+            figures = yardstick.compare(before, after, after.keys(), same_scale=wording.same_scale, manifest=scores.manifest).figures
+            failed = len(self.bench.pairs) - len(after)
+            rows[wording.name] = figures | {"same_scale": wording.same_scale, "failed_pairs": failed}
+        return rows
+
+
+def _overlaid(scores: PairScores, newer: Scores) -> dict[Any, Any]:
+    merged = {**scores, **pair_scores(newer)}
+    return {pair: merged[pair] for pair in scores if pair not in newer.failures}

@@ -1,0 +1,103 @@
+"""What the stress commands share: the chosen settings, the means of applying them, and the sample."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self, TypedDict
+
+from judge.errors import InputError, some_of
+from judge.formats.collection import sample_ids
+from judge.formats.files import StrPath
+from judge.judges.features import FeatureCache
+from judge.scoring.store import store_folder
+from judge.stress.catalogue import Names, choose, is_quick
+from judge.stress.kinds import Need, Setting
+from judge.stress.perturbing import DEFAULT_IMAGE_SIZE, Perturbed, Perturber
+from judge.stress.requirements import require
+from judge.stress.rewriter import DEFAULT_SEQ2SEQ, StoredRewriter
+
+log = logging.getLogger(__name__)
+
+
+class SweepOptions(TypedDict, total=False):
+    """None means not given."""
+
+    suite: Names | None
+    """By default `quick`, unless `kind` is given."""
+    kind: Names | None
+    """Kinds, such as `keyboard`, or single settings, such as `keyboard-3`."""
+    modality: str | None
+    severity: int | None
+    seed: int | None
+    image_size: int | None
+    seq2seq: StrPath | None
+
+
+def take_sweep_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes the sweep's options from a command's, and returns those that were given."""
+    taken = {name: options.pop(name, None) for name in SweepOptions.__annotations__}
+    return {name: value for name, value in taken.items() if value is not None}
+
+
+class Sweep:
+    """Whatever is wrong with the options, or not installed, is raised on construction."""
+
+    def __init__(
+        self,
+        store: StrPath | None,
+        *,
+        dry: bool = False,
+        settings: list[Setting] | None = None,
+        suite: Names = (),
+        kind: Names = (),
+        modality: str | None = None,
+        severity: int | None = None,
+        seed: int = 0,
+        image_size: int = DEFAULT_IMAGE_SIZE,
+        seq2seq: StrPath = DEFAULT_SEQ2SEQ,
+    ) -> None:
+        """`settings` are those of an export, for which nothing needs to be installed."""
+        self.settings = choose(suite, kind, modality, severity) if settings is None else settings
+        self.is_quick = settings is None and is_quick(suite, kind)
+        self.cache = FeatureCache(store_folder(store))
+        self.rewriter = StoredRewriter(os.fspath(seq2seq), self.cache, dry=dry)
+        self.perturber = Perturber(self.rewriter, self.cache, seed, image_size, dry)
+        self.seed = seed
+        needs = {need for setting in self.settings for need in setting.kind.needs if settings is None}
+        require(needs)
+        self.about: dict[str, Any] = {"seed": seed, "image_size": image_size}
+        if Need.SEQ2SEQ in needs:
+            self.about["seq2seq"] = self.rewriter.identity
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cache.close()
+
+    def __iter__(self) -> Iterator[Setting]:
+        for number, setting in enumerate(self.settings, 1):
+            if not self.perturber.dry:
+                log.info("%s (%s of %s)", setting.name, number, len(self.settings))
+            yield setting
+
+    def has(self, modality: str) -> bool:
+        return any(setting.kind.modality == modality for setting in self.settings)
+
+    def sample(self, ids: Iterable[str], size: int | None, quick_size: int) -> list[str]:
+        """Sorted. 0 takes all; so does None, except in the quick suite. A larger sample holds a smaller one."""
+        if size is not None and size < 0:
+            raise InputError(f"the sample size must not be negative, not {size}")
+        size = quick_size if size is None and self.is_quick else size
+        return sample_ids(iter(ids), size, self.seed) if size else sorted(ids)
+
+
+def warn_of_failures(setting: Setting, perturbed: Perturbed[Any]) -> None:
+    failures: Mapping[str, str] = perturbed.failures
+    if failures:
+        log.warning(
+            "%s failed on %s, which it leaves out: %s",
+            setting.name,
+            some_of(failures),
+            next(iter(failures.values())),
+        )

@@ -1,0 +1,1 @@
+"""The text perturbations. Each module lists its own as KINDS."""
