@@ -24,7 +24,7 @@ from judge.tables import Cell, Table, to_markdown
 
 POOLED = 1_000
 TEXT_BYTES = 1_000
-_CHUNK_ROWS = 10_000
+_CHUNK_ROWS = 2_048
 
 
 def random_column(rows: int, size: int, *, letters: bool) -> pa.ChunkedArray:

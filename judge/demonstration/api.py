@@ -12,6 +12,7 @@ from judge.formats.files import StrPath
 from judge.formats.manifest import manifest_path
 from judge.formats.qrels import Qrels
 from judge.judges.base import Judge
+from judge.reporting.api import report
 from judge.tables import Table
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,6 @@ def demo(
     output: StrPath = "judge-demo", *, judge: StrPath | Judge | None = None, store: StrPath | None = None
 ) -> Demo:
     """Write a small collection into the folder `output`, judge its runs, and write a report there."""
-    from judge.reporting.api import report
-
     folder = Path(output)
     qrels_path, scores_path, report_path = (
         folder / name for name in ("demo.qrels", "demo.qrels.scores", "report.html")

@@ -1,7 +1,9 @@
 """Rows of Parquet files. Of a row group without a wanted row, only the ids are read."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -27,6 +29,8 @@ def _opened(file: SourceFile) -> Iterator[pq.ParquetFile]:
                 raise InputError(f"{file.name}: cannot be read as Parquet: {error}") from None
     except OSError as error:
         raise InputError(f"{file.name}: cannot be read: {error.strerror or error}") from None
+    finally:
+        pa.default_memory_pool().release_unused()  # a model is about to need the room
 
 
 def _group_ids(
@@ -60,15 +64,24 @@ def parquet_rows(file: SourceFile, schema: Schema, wanted: Set[str] | None) -> I
         column = schema.id_column(table.schema_arrow.names, file.name)
         for group, first_row in _groups(table):
             ids = enumerate(_group_ids(file, table, column, group, first_row))
-            hits = [(offset, id) for offset, id in ids if wanted is None or id in wanted]
-            batches = table.iter_batches(_batch_rows(table, group), [group], use_threads=False)
-            batch, end = None, 0
-            for offset, id in hits:
-                while batch is None or offset >= end:
-                    batch = next(batches)
-                    end += len(batch)
-                (values,) = batch.slice(offset - end + len(batch), 1).to_pylist()
-                yield Row(id, values, Place(file, "row", first_row + offset))
+            hits = {offset: id for offset, id in ids if wanted is None or id in wanted}
+            for offset, values in _values_at(table, group, list(hits)):
+                yield Row(hits[offset], values, Place(file, "row", first_row + offset))
+
+
+def _values_at(table: pq.ParquetFile, group: int, offsets: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows at these ascending offsets in a row group, which is read no further than the last."""
+    if not offsets:
+        return
+    start = 0
+    for batch in table.iter_batches(_batch_rows(table, group), [group], use_threads=False):
+        end = start + len(batch)
+        if inside := offsets[bisect_left(offsets, start) : bisect_left(offsets, end)]:
+            rows = batch.slice(inside[0] - start, inside[-1] - inside[0] + 1).to_pylist()
+            yield from ((offset, rows[offset - inside[0]]) for offset in inside)
+        if end > offsets[-1]:
+            return
+        start = end
 
 
 def _batch_rows(table: pq.ParquetFile, group: int) -> int:

@@ -4,10 +4,12 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
+
+import pyarrow as pa
 
 from judge.errors import InputError
 from judge.formats.files import StrPath
@@ -36,10 +38,8 @@ class SourceFile(Protocol):
 class LocalFile:
     name: str
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with Path(self.name).open("rb") as file:
-            yield file
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return pa.OSFile(self.name)  # through a Python file, Arrow would hold each Parquet page once more
 
     def on_disk(self) -> str:
         return str(Path(self.name).absolute())

@@ -61,7 +61,7 @@ def delimited_rows(file: SourceFile, schema: Schema) -> Iterator[Row]:
             )
         if len(cells) == 1:
             raise InputError(
-                f"{place}: one cell under a header of {width}; put quotes around a text that holds a line break"
+                f"{place}: one cell under a header of {width}; put quotes around a text of several lines"
             )
         if delimiter == "\t" and _swallows_rows(cells, width):
             raise InputError(
