@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ import typer
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be judged, and stop.")]
 
 _JUDGE, _LOCAL, _API = "Judge", "Local models", "OpenAI-compatible servers"
+_RAY_ADDRESS = re.compile(r"auto|local|\w+://.*|[\w.:\[\]-]+:\d+")
 
 
 def _flag(kind: Any, panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -46,8 +48,39 @@ _FLAGS = {
     "adapter": _flag(str, _LOCAL, "A PEFT adapter for a dual encoder: a folder or a hub name."),
     "windows": _flag(int, _LOCAL, "A dual encoder reads a long text in up to this many windows.", min=1),
     "batch_size": _flag(int, _LOCAL, "Pairs judged between two writes to the store.", min=1),
+    "ray": _flag(
+        str,
+        _LOCAL,
+        "Run on Ray: on this machine, or on the cluster at HOST:PORT or auto.",
+        metavar="[ADDRESS]",
+    ),
+    "workers": _flag(int, _LOCAL, "Ray workers. Default: one a GPU, or one for every 4 cores.", min=1),
     "base_url": _flag(str, _API, "The server's address. Default: $OPENAI_BASE_URL, or OpenAI."),
+    "concurrency": _flag(int, _API, "Requests in flight. Default: 8.", min=1),
+    "timeout": _flag(float, _API, "How long to wait for a reply. Default: 300.", metavar="SECONDS"),
+    "omit": _flag(list[str], _API, "Leave out a parameter, such as temperature. Repeats.", metavar="PARAM"),
+    "param": _flag(
+        list[str], _API, "Add or change a parameter, such as seed=1. Repeats.", metavar="KEY=JSON"
+    ),
+    "detail": _flag(
+        Literal["auto", "low", "high", "original"], _API, "OpenAI's image detail. Default: not sent."
+    ),
+    "image_size": _flag(int, _API, "Shrink images to this many pixels a side. Default: 1024."),
+    "price_input": _flag(float, _API, "What you pay for a million input tokens.", metavar="PRICE"),
+    "price_output": _flag(float, _API, "What you pay for a million output tokens.", metavar="PRICE"),
+    "max_cost": _flag(
+        float, _API, "Stop before this command spends more. Needs the prices.", metavar="AMOUNT"
+    ),
+    "batch": _flag(bool, _API, "Use the Batch API: cheaper, but it takes up to a day.", "--batch"),
 }
+
+
+def with_ray_address(arguments: Sequence[str]) -> list[str]:
+    """Typer has no options with an optional value, so a --ray that no address follows gets an empty one."""
+    return [
+        "--ray=" if word == "--ray" and not _RAY_ADDRESS.fullmatch(following) else word
+        for word, following in zip(arguments, [*arguments[1:], ""], strict=False)
+    ]
 
 
 def with_judge_flags(command: Callable[..., None]) -> Callable[..., None]:

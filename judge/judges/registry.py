@@ -37,6 +37,14 @@ class JudgeOptions(TypedDict, total=False):
     windows: int | None
     batch_size: int | None
     base_url: str | None
+    detail: Literal["auto", "low", "high", "original"] | None
+    image_size: int | None
+    omit: list[str] | None
+    param: Mapping[str, Any] | list[str] | None
+    concurrency: int | None
+    timeout: float | None
+    price_input: float | None
+    price_output: float | None
 
 
 def presets() -> dict[str, Path]:

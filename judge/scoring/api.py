@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -12,7 +13,8 @@ from judge.formats.scores import Scores
 from judge.judges.base import Judge
 from judge.judges.features import FeatureCache
 from judge.judges.registry import DEFAULT_JUDGE, JudgeOptions, build_judge
-from judge.scoring.execution import Executor, in_process
+from judge.scoring.execution import Executor
+from judge.scoring.executors import Executors
 from judge.scoring.inputs import Direction, ImagesSource, Locator, TextsSource, record_pairs
 from judge.scoring.plan import Plan
 from judge.scoring.store import Store, store_folder
@@ -28,6 +30,13 @@ class ScoreOptions(JudgeOptions, total=False):
     direction: Direction
     reference: tuple[TextsSource, ImagesSource] | None
     """The collection that an ensemble samples for its means, where that is not `texts` and `images`."""
+    max_cost: float | None
+    """The most that this call may spend, in the currency of the prices."""
+    batch: bool | None
+    """Use OpenAI's Batch API."""
+    ray: bool | str | None
+    """Run local judges on Ray: True, or a cluster's address."""
+    workers: int | None
 
 
 def score(
@@ -72,8 +81,10 @@ class Scoring:
         self._folder = store_folder(settings.pop("store", None))
         self._direction = settings.pop("direction", "t2i")
         self._collection = settings.pop("reference", None) or (texts, images)
+        self._executors = Executors(**{name: settings.pop(name, None) for name in Executors.OPTIONS})
         self._cache = FeatureCache(self._folder)
         self._judge = _judge_of(spec, settings, self._cache)
+        self._executors.check(self._judge)
         self._pairs = load_pairs(pairs)
         self._records = record_pairs(self._pairs, texts, images, self._direction, locate)
 
@@ -81,21 +92,19 @@ class Scoring:
         prompt = getattr(self._judge, "prompt", None)
         if needs_scores and prompt and prompt.answer.is_description:
             raise InputError(f"{prompt.origin}: declares neither labels nor a scale, so it gives no scores")
-        with self._workspace(self._executor_for) as workspace:
+        with closing(self._executors), self._workspace(self._executors.for_judge) as workspace:
             outcomes = workspace.outcomes(self._judge, self._records)
-        return summarise(self._judge, self._pairs, self._records, outcomes, workspace, self._direction)
+        spent = self._executors.budget.spent
+        return summarise(self._judge, self._pairs, self._records, outcomes, workspace, self._direction, spent)
 
     def plan(self) -> Plan:
         with self._workspace(None) as workspace:
             outcomes = workspace.outcomes(self._judge, self._records)
-        stored = sum(outcome.failure is None for outcome in outcomes)
-        return Plan(len(self._pairs), stored, sum(len(job.pending) for job in workspace.jobs))
+            stored = sum(outcome.failure is None for outcome in outcomes)
+            return Plan.of(len(self._pairs), stored, workspace.jobs, workspace.store)
 
     def _workspace(self, executor_for: Callable[[Judge, Store], Executor] | None) -> Workspace:
         return Workspace(self._folder, self._cache, self._collection, executor_for)
-
-    def _executor_for(self, judge: Judge, store: Store) -> Executor:
-        return in_process
 
 
 def _judge_of(spec: StrPath | Judge, settings: dict[str, Any], cache: FeatureCache) -> Judge | Composite:

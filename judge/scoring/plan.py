@@ -1,9 +1,15 @@
 """What a job would do, without doing it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from judge.tables import Table
+from judge.judges.openai import OpenAIJudge
+from judge.scoring.job import Job
+from judge.scoring.spending import Cost
+from judge.scoring.store import Store
+from judge.scoring.tokens import estimate_tokens
+from judge.tables import Cell, Figure, Table
 
 
 @dataclass(frozen=True)
@@ -13,13 +19,43 @@ class Plan:
     """Pairs whose score is in the store."""
     requests: int
     """Model calls still to make. Pairs with the same text and image share one."""
+    input_tokens: int | None = None
+    """Estimated, as the next three are, and None where no judge is behind an API."""
+    output_tokens: int | None = None
+    cost: float | None = None
+    """None without prices, too."""
+    estimated_from: str | None = None
+    """`measured`, from usage in the store, or `guessed`."""
+
+    @classmethod
+    def of(cls, pairs: int, stored: int, jobs: Sequence[Job], store: Store) -> "Plan":
+        requests = sum(len(job.pending) for job in jobs)
+        paid = [(job.judge, job.pending) for job in jobs if isinstance(job.judge, OpenAIJudge)]
+        if not paid:
+            return cls(pairs, stored, requests)
+        total, basis = Cost(), "measured"
+        for judge, pending in paid:
+            estimate = estimate_tokens(judge, pending, store)
+            total += Cost.priced(judge, estimate.input_tokens, estimate.output_tokens)
+            basis = "guessed" if pending and not estimate.is_measured else basis
+        return cls(pairs, stored, requests, total.input_tokens, total.output_tokens, total.money, basis)
 
     def to_dict(self) -> dict[str, Any]:
         return {"version": 1, **asdict(self)}
 
     def tables(self) -> list[Table]:
-        return [
-            Table(
-                "Dry run", ["pairs", "already stored", "requests"], [[self.pairs, self.stored, self.requests]]
+        columns = ["pairs", "already stored", "requests"]
+        row: list[Cell] = [self.pairs, self.stored, self.requests]
+        notes = []
+        if self.input_tokens is not None and self.output_tokens is not None:
+            columns += ["input tokens", "output tokens", "cost"]
+            row += [self.input_tokens, self.output_tokens, Figure(self.cost)]
+            notes.append(
+                "Tokens are estimated from this model's usage, as measured earlier in the store."
+                if self.estimated_from == "measured"
+                else "Tokens are a guess, and some models take 30 times as many for an image. "
+                "Score a few pairs first: the estimate then uses their measured usage."
             )
-        ]
+            if self.cost is None:
+                notes.append("For the cost, give --price-input and --price-output.")
+        return [Table("Dry run", columns, [row], notes)]

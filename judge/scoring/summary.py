@@ -8,17 +8,24 @@ from importlib.metadata import PackageNotFoundError, version
 from statistics import median
 from typing import Any
 
+from judge.errors import some_of
 from judge.formats.qrels import Pair
 from judge.formats.scores import Scores
 from judge.judges.base import Judge, Outcome
+from judge.judges.openai import OpenAIJudge
 from judge.scoring.inputs import RecordPair
+from judge.scoring.spending import Cost
+from judge.scoring.store import key_of
 from judge.scoring.workspace import Composite, Workspace
 
 log = logging.getLogger(__name__)
 
-_ADVICE = {
+ADVICE = {
     "token_limit": "raise --max-new-tokens",
     "unparsable": "see the replies beside the scores, or try another --prompt",
+    "low_label_mass": "the reply does not open with a label, so try --read generate or another --prompt",
+    "no_logprobs": "use --read generate",
+    "too_long": "lower --max-chars",
 }
 
 
@@ -29,6 +36,7 @@ def summarise(
     outcomes: Sequence[Outcome],
     workspace: Workspace,
     direction: str,
+    spent: Cost,
 ) -> Scores:
     values: dict[str, dict[str, float]] = {}
     failures, replies = {}, {}
@@ -46,7 +54,19 @@ def summarise(
     if fitted := getattr(judge, "fitted", None):
         manifest["fitted"] = fitted
     manifest["settings"] = {"libraries": _library_versions()}
+    cost, served_models = _usage(workspace)
+    manifest["cost"] = cost.to_dict() | {"this_command": spent.to_dict()}
+    if served_models:
+        manifest["settings"]["served_models"] = served_models
     _report(counts, outcomes)
+    if spent.input_tokens:
+        money = "" if spent.money is None else f", which cost {spent.money:.6g}"
+        log.info(
+            "Used %s input and %s output tokens%s",
+            f"{spent.input_tokens:,}",
+            f"{spent.output_tokens:,}",
+            money,
+        )
     return Scores(values, failures, manifest=manifest, replies=replies)
 
 
@@ -73,6 +93,22 @@ def _counts(
     return counts if composite else counts | {"already_stored": workspace.jobs[0].already_stored}
 
 
+def _usage(workspace: Workspace) -> tuple[Cost, dict[str, int]]:
+    """What these outcomes cost, whenever they were paid for, and the names that servers gave their models."""
+    cost, served = Cost(), Counter[str]()
+    for job in workspace.jobs:
+        if isinstance(job.judge, OpenAIJudge):
+            outcomes = dict(zip(map(key_of, job.requests), job.outcomes(), strict=True)).values()
+            cost += Cost.of(job.judge, outcomes)
+            names = Counter(o.details["served_model"] for o in outcomes if "served_model" in o.details)
+            if len(names) > 1:
+                log.warning(
+                    "These scores of %s come from several models: %s", job.judge.model, some_of(names)
+                )
+            served += names
+    return cost, dict(served)
+
+
 def _library_versions() -> dict[str, str]:
     versions = {}
     for name in ("torch", "transformers", "pillow"):
@@ -92,5 +128,5 @@ def _report(counts: dict[str, Any], outcomes: Sequence[Outcome]) -> None:
     examples = {outcome.failure: outcome.reply for outcome in outcomes if outcome.failure}
     for reason, count in Counter(outcome.failure for outcome in outcomes if outcome.failure).most_common():
         example = f", such as {examples[reason][:200]!r}" if examples[reason] else ""
-        advice = f"; {_ADVICE[reason]}" if reason in _ADVICE else ""
+        advice = f"; {ADVICE[reason]}" if reason in ADVICE else ""
         log.warning("%s failed as %s%s%s", f"{count:,}", reason, example, advice)

@@ -1,0 +1,56 @@
+"""Chooses how each judge of a command is run: in this process, on Ray, or through an API."""
+
+import logging
+from contextlib import ExitStack
+
+from judge.errors import InputError
+from judge.judges.base import Judge
+from judge.judges.openai import OpenAIJudge
+from judge.scoring.execution import Executor, in_process
+from judge.scoring.spending import Budget
+from judge.scoring.store import Store
+from judge.scoring.workspace import Composite
+
+log = logging.getLogger(__name__)
+
+
+class Executors:
+    """Ray is started for the first judge that has work for it, and stopped by `close`."""
+
+    OPTIONS = ("max_cost", "batch", "ray", "workers")
+
+    def __init__(
+        self, max_cost: float | None, batch: bool | None, ray: bool | str | None, workers: int | None
+    ) -> None:
+        self.budget = Budget(max_cost)
+        self._batch, self._workers = bool(batch), workers
+        self._ray = True if ray == "" else ray or False
+        self._connections = ExitStack()
+        if self._ray or workers is not None:
+            from judge.scoring.ray_cluster import check_ray
+
+            check_ray(self._ray, workers)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def check(self, judge: Judge | Composite) -> None:
+        if isinstance(judge, OpenAIJudge):
+            self.budget.check(judge)
+        elif not isinstance(judge, Composite) and (self._batch or self.budget.limit is not None):
+            raise InputError(f"{'--batch' if self._batch else '--max-cost'} needs an openai: judge")
+
+    def for_judge(self, judge: Judge, store: Store) -> Executor:
+        if isinstance(judge, OpenAIJudge):
+            from judge.scoring.remote import RemoteExecutor
+
+            if self._ray:
+                log.info("Requests to %s are sent from here, not from Ray; see --concurrency", judge.model)
+            return RemoteExecutor(store, self.budget, self._batch)
+        if not self._ray:
+            return in_process
+        from judge.scoring.ray_cluster import connected
+        from judge.scoring.ray_pool import RayPool
+
+        self._connections.enter_context(connected(self._ray))
+        return RayPool(self._workers)

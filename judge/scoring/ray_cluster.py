@@ -1,0 +1,99 @@
+"""Starts or joins Ray, and decides how many workers a judge gets."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+from unittest.mock import patch
+
+from judge.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_CORES_A_WORKER = 4
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+# The second is Ray's switch, on every system, for listening on loopback alone.
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@dataclass(frozen=True)
+class PoolShape:
+    workers: int
+    cores: float
+    gpus: int
+
+
+def check_ray(address: str | bool, workers: int | None) -> None:
+    if workers is not None and (address is False or not isinstance(workers, int) or workers < 1):
+        raise InputError("--workers takes a number from 1, and needs --ray")
+    if address is not False and not find_spec("ray"):
+        raise InputError("--ray needs Ray: pip install 'vlm-judge[ray]'")
+    if str(address).startswith(("ray://", "http://", "https://")):
+        raise InputError(
+            "--ray takes HOST:PORT of a cluster's head, or auto; run it on one of the cluster's nodes"
+        )
+
+
+@contextmanager
+def connected(address: str | bool) -> Iterator[None]:
+    """True means the Ray that this process or $RAY_ADDRESS has, or else a new one on this machine."""
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    target = address if isinstance(address, str) else os.environ.get("RAY_ADDRESS") or "local"
+    log.info("Starting Ray" if target == "local" else f"Joining Ray at {target}")
+    try:
+        try:
+            if target == "local":
+                _start_private(ray)
+            else:
+                ray.init(target, **_QUIET)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"--ray {target}: {' '.join(str(error).split())[:400]}") from None
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start_private(ray: Any) -> None:
+    """On loopback, since whoever reaches Ray's ports can run code; and silent towards the outside."""
+    with (
+        patch.dict(os.environ, _PRIVATE),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # Without a dashboard, all that this process does is to probe cloud metadata addresses for the usage
+        # statistics, even where those are off. Ray has no setting against it.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init("local", include_dashboard=False, **_QUIET)
+
+
+def pool_shape(nodes: list[dict[str, float]], device: str, workers: int | None) -> PoolShape:
+    """One worker a GPU, or one for every few cores. `nodes` holds each node's resources."""
+    if ":" in device:
+        raise InputError(f"--device {device}: Ray gives each worker its card, so use --device cuda")
+    on_gpus = device == "cuda"
+    usable = [node for node in nodes if node.get("CPU", 0) >= 1 and (node.get("GPU", 0) >= 1 or not on_gpus)]
+    if not usable:
+        raise InputError(
+            f"the Ray cluster has no node with a {'GPU; use --device cpu' if on_gpus else 'CPU'}"
+        )
+    if on_gpus:
+        gpus = sum(int(node["GPU"]) for node in usable)
+        if workers and workers > gpus:
+            raise InputError(f"--workers {workers}: the Ray cluster has only {gpus} GPUs")
+        share = min(node["CPU"] / node["GPU"] for node in usable)
+        return PoolShape(workers or gpus, int(share) or share // 0.01 / 100, 1)
+    if device == "cpu" and any(node.get("GPU") for node in nodes):
+        log.warning("The Ray cluster has GPUs, which this judge will use only with --device cuda")
+    cores = [int(node["CPU"]) for node in usable]
+    if not workers:
+        workers = sum(1 if device == "mps" else max(1, count // _CORES_A_WORKER) for count in cores)
+    for share in range(max(cores), 0, -1):
+        if sum(count // share for count in cores) >= workers:
+            return PoolShape(workers, share, 0)
+    raise InputError(f"--workers {workers}: the Ray cluster has only {sum(cores)} cores")

@@ -1,0 +1,53 @@
+"""The executor of judges that are behind an API: live requests, or the Batch API."""
+
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from judge.errors import StoppedEarly
+from judge.judges.base import Judge, Request
+from judge.judges.openai import OpenAIJudge
+from judge.judges.openai_server import RESUMES, Fault
+from judge.scoring.concurrent import LiveRequests
+from judge.scoring.execution import Finished
+from judge.scoring.openai_batches import Batches
+from judge.scoring.spending import Budget, Ceiling
+from judge.scoring.store import Store, key_of
+
+
+@dataclass(frozen=True)
+class RemoteExecutor:
+    store: Store
+    budget: Budget
+    batch: bool
+
+    def __call__(self, judge: Judge, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        assert isinstance(judge, OpenAIJudge)
+        self.budget.check(judge)
+        _ = judge.server.client  # made here, before threads race to make it
+        ceiling = Ceiling(judge, self.store)
+        live = LiveRequests(judge, self.store, self.budget, ceiling)
+        batches = Batches(judge, requests, self.store, self.budget, ceiling)
+
+        def ticked_off(results: Generator[Finished, None, None]) -> Generator[Finished, None, None]:
+            with closing(results):
+                for finished in results:
+                    for request, _ in finished:
+                        del batches.waiting[key_of(request)]
+                    yield finished
+
+        try:
+            batches.adopt()
+            unordered = batches.unordered()
+            if not self.batch:
+                # Pairs in an open batch are paid for already. Its share of the budget is settled first.
+                yield from batches.run(ordering=False)
+                yield from ticked_off(live.run(batches.unordered()))
+                return
+            if len(unordered) == len(requests) and not ceiling.is_measured:
+                # A live trial shows a wrong setting now, not a day from now.
+                yield from ticked_off(live.try_out(deque(unordered)))
+            yield from batches.run(ordering=True)
+        except Fault as fault:
+            raise StoppedEarly(f"the Batch API of {judge.server.url} failed: {fault}\n{RESUMES}") from None
