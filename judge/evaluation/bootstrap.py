@@ -35,10 +35,10 @@ class Estimate:
         value, resampled = float(draws[0]), draws[1:]
         if not math.isfinite(value):
             return cls.undefined(reason)
-        defined = resampled[np.isfinite(resampled)]
+        defined = np.sort(resampled[np.isfinite(resampled)])
         if 2 * len(defined) <= len(resampled):
             return cls(value)
-        low, high = np.quantile(defined, [0.025, 0.975]).tolist()
+        low, high = np.interp([0.025, 0.975], np.linspace(0, 1, len(defined)), defined).tolist()
         # Resampling adds disorder, so a high rank correlation can lie above nearly all of its resamples.
         return cls(value, (min(low, value), max(high, value)))
 

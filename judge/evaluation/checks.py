@@ -1,7 +1,7 @@
 """What is checked before runs are scored under qrels, and what their reader is warned of."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -10,7 +10,7 @@ from ir_measures import Measure
 
 from judge.errors import InputError, some_of
 from judge.evaluation.bootstrap import FEW_TOPICS
-from judge.evaluation.measures import judged_share, relevance_thresholds
+from judge.evaluation.measures import Floats, judged_share, relevance_thresholds
 from judge.formats.qrels import Qrels
 from judge.formats.runs import Run, RunsSource, load_runs
 from judge.formats.topics import check_shared_topics
@@ -64,6 +64,26 @@ def judged_topics(qrels: Qrels) -> list[str]:
     if not topics:
         raise InputError(f"{qrels.path or qrels.name}: holds no grades")
     return topics
+
+
+def is_model_labelled(qrels: Qrels) -> bool:
+    return "model" in str(qrels.manifest.get("labels", {}).get("source", ""))
+
+
+def check_circularity(
+    names: Sequence[str], qrels: Qrels, values: Mapping[str, Floats], warnings: Warnings
+) -> None:
+    """A run that a judge finds perfect on many topics most likely ranks by that judge's own scores."""
+    ndcg = values.get("nDCG@10")
+    if ndcg is None or ndcg.shape[1] < FEW_TOPICS or not is_model_labelled(qrels):
+        return
+    solvable = ndcg[:, ndcg.max(axis=0) > 0]
+    perfect = [name for name, row in zip(names, solvable, strict=True) if row.size and row.mean() > 0.999]
+    if perfect:
+        warnings.add(
+            f"{some_of(perfect)} ranks perfectly under {qrels.name!r}. If the run and the judge use the same "
+            "model, the figure is circular."
+        )
 
 
 def check_topics(runs: Sequence[Run], qrels: Qrels, topics: Sequence[str], warnings: Warnings) -> None:

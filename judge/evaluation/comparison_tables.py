@@ -96,13 +96,14 @@ def significance_table(comparison: "Comparison") -> Table:
     return Table("Significant differences between runs", columns, rows, [note])
 
 
+def place_figure(place: float) -> Figure:
+    """Whole, unless tied runs share it."""
+    return Figure(place, digits=int(place % 1 > 0))
+
+
 def moves_table(comparison: "Comparison") -> Table:
     rows: list[list[Cell]] = [
-        [name, measure, move.run]
-        + [
-            Figure(place, digits=int(place % 1 > 0))
-            for place in (move.human_rank, move.model_rank, move.places_gained)
-        ]
+        [name, measure, move.run, *map(place_figure, (move.human_rank, move.model_rank, move.places_gained))]
         for name, model in comparison.models.items()
         for measure, agreement in model.correlation.items()
         for move in agreement.largest_moves()

@@ -196,6 +196,7 @@ def evaluate(
     order = sorted(range(len(loaded)), key=lambda row: (-leading[row], loaded[row].name))
     names = [loaded[row].name for row in order]
     values = {measure: rows[order] for measure, rows in values.items()}
+    checks.check_circularity(names, labels, values, warnings)
     weights = bootstrap.weights(len(topics))
     figures = {str(measure): _totals(measure, values[str(measure)], weights) for measure in parsed}
     missing = {run.name: sum(not run.rankings.get(topic) for topic in topics) for run in loaded}

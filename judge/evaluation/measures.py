@@ -42,6 +42,8 @@ def _check_limits(measure: Measure) -> None:
     for name, value, lowest in limited:
         if type(value) is not int or not lowest <= value <= _LARGEST_PARAMETER:
             raise ValueError(f"{name} must be a whole number from {lowest} to {_LARGEST_PARAMETER:,}")
+    if measure.params.get("recall", 0) not in (hundredths / 100 for hundredths in range(101)):
+        raise ValueError("the recall must be from 0 to 1, with at most two decimals")
 
 
 def parse_measure(text: str) -> Measure:
@@ -95,7 +97,7 @@ def threshold_notes(thresholds: Mapping[str, int]) -> list[str]:
 
 def judged_share(ranking: Sequence[str], judged: Mapping[str, int], depth: int | None) -> float:
     top = ranking[:depth]
-    return len(judged.keys() & top) / len(top) if top else 0.0
+    return sum(map(judged.__contains__, top)) / len(top) if top else 0.0
 
 
 class TopicScorer:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from judge.errors import InputError, some_of
-from judge.evaluation.checks import Warnings, counted, judged_topics
+from judge.evaluation.checks import Warnings, counted, is_model_labelled, judged_topics
 from judge.formats.qrels import Pair, Qrels, QrelsSource, load_qrels
 from judge.formats.scores import Scores, ScoresSource, load_scores
 
@@ -33,10 +33,6 @@ class ModelSide:
         listed = self.qrels.manifest.get("failures", {})
         failed = {(topic, doc) for topic, docs in listed.items() for doc in docs}
         return failed.union(self.scores.failures if self.scores is not None else ())
-
-
-def is_model_labelled(qrels: Qrels) -> bool:
-    return "model" in str(qrels.manifest.get("labels", {}).get("source", ""))
 
 
 def _order_fits(qrels: Qrels, scores: Scores) -> bool | None:

@@ -1,6 +1,6 @@
 """Relative Δ, and the rule that tells a judge's bias from merit and from noise."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,6 +15,13 @@ Members: TypeAlias = NDArray[np.bool_]
 FEWEST_TOPICS = 5
 NO_HUMAN = "bias cannot be told from merit without human labels"
 ALL_ZERO = "every run scores 0"
+MATCHED_FIGURES = (
+    "shared_human_delta",
+    "matched_delta",
+    "noise_only_delta",
+    "matched_excess",
+    "beyond_noise",
+)
 _ROUNDING = 1e-9
 
 
@@ -31,7 +38,7 @@ class Finding:
     figures: dict[str, Estimate]
     verdict: Verdict
     sentence: str
-    noise_range: tuple[float, float] | None = field(default=None)
+    noise_range: tuple[float, float] | None = None
     """The matched excess that an unbiased judge with these errors could show."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -58,15 +65,6 @@ def matched_figures(human: Floats, matched: Floats, noise_only: Floats) -> dict[
         "beyond_noise": np.where(np.abs(beyond) < _ROUNDING, 0, beyond),
     }
     return {name: Estimate.of(values, f"{ALL_ZERO} on the shared pairs") for name, values in draws.items()}
-
-
-MATCHED_FIGURES = (
-    "shared_human_delta",
-    "matched_delta",
-    "noise_only_delta",
-    "matched_excess",
-    "beyond_noise",
-)
 
 
 def _why_no_verdict(beyond: Estimate, topics: int) -> str:

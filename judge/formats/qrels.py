@@ -8,7 +8,7 @@ from typing import TypeAlias
 from judge.errors import InputError
 from judge.formats.files import StrPath, name_of, write_atomically
 from judge.formats.lines import conflict, first_trec_line, parse_number, trec_rows
-from judge.formats.manifest import Manifest, manifest_beside, write_manifest
+from judge.formats.manifest import Manifest, manifest_beside, manifest_path, write_manifest
 
 Pair: TypeAlias = tuple[str, str]
 """A topic id and a document id."""
@@ -87,10 +87,31 @@ def read_qrels_layout(path: StrPath, what: str, *, whole: bool) -> dict[str, dic
     return values
 
 
+def _check_manifest(manifest: Manifest, path: StrPath) -> None:
+    """The parts that decide which pairs count must have their shape, even after an edit by hand."""
+
+    def lists_pairs(value: object) -> bool:
+        groups = value.values() if isinstance(value, dict) else [None]
+        return all(isinstance(docs, list | dict) and all(isinstance(d, str) for d in docs) for docs in groups)
+
+    labels, grading = manifest.get("labels", {}), manifest.get("grading", {})
+    scale = grading.get("scale", []) if isinstance(grading, dict) else None
+    sound = {
+        "labels": isinstance(labels, dict)
+        and all(lists_pairs(labels.get(key, {})) for key in ("kept_human", "trained_on")),
+        "grading": isinstance(scale, list) and all(isinstance(grade, int) for grade in scale),
+        "failures": lists_pairs(manifest.get("failures", {})),
+    }
+    if broken := next((key for key in sound if not sound[key]), None):
+        raise InputError(f'{manifest_path(path)}: "{broken}" is not in the form that vlm-judge writes')
+
+
 def read_qrels(path: StrPath) -> Qrels:
     values = read_qrels_layout(path, "grade", whole=True)
     grades = {topic: {doc: int(value) for doc, value in docs.items()} for topic, docs in values.items()}
-    return Qrels(grades, name_of(path, ".qrels", ".txt"), manifest_beside(path, grades), Path(path))
+    manifest = manifest_beside(path, grades)
+    _check_manifest(manifest, path)
+    return Qrels(grades, name_of(path, ".qrels", ".txt"), manifest, Path(path))
 
 
 def load_qrels(source: QrelsSource) -> Qrels:

@@ -2,20 +2,25 @@
 
 import math
 import os
+import warnings
 from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, pairwise
 from operator import gt
 from pathlib import Path
 from typing import TypeAlias
+
+import numpy as np
 
 from judge.errors import InputError
 from judge.formats.files import StrPath, name_of, open_text
 from judge.formats.lines import conflict, first_trec_line, parse_number, trec_rows
 
 RUN_SUFFIXES = (".run", ".trec", ".txt")
-_BLOCK = 1 << 15
+_COLUMNS = [("topic", "O"), ("Q0", "U1"), ("doc", "O"), ("rank", "U1"), ("score", "f8"), ("tag", "U1")]
+_Results: TypeAlias = tuple[list[str], list[float]]
+"""A topic's documents and their scores."""
 
 
 @dataclass(frozen=True)
@@ -33,47 +38,49 @@ class Run:
         cls, name: str, scores: Mapping[str, Mapping[str, float]], path: Path | None = None
     ) -> "Run":
         """Order as trec_eval 9 does: score descending as float32, then document id descending."""
-        rankings, tied_topics = {}, 0
         for topic, docs in scores.items():
-            values = array("f", docs.values()).tolist()
-            if math.isnan(sum(values)) and any(map(math.isnan, values)):
+            if any(map(math.isnan, docs.values())):
                 raise InputError(f"run {name!r} has a NaN score in topic {topic!r}")
-            if all(map(gt, values, values[1:])):
-                rankings[topic] = list(docs)
-                continue
-            # Python orders strings by code point, which is also the order of their UTF-8 bytes.
-            rankings[topic] = [doc for _, doc in sorted(zip(values, docs, strict=True), reverse=True)]
-            tied_topics += len(set(values)) < len(values)
-        return cls(name, rankings, tied_topics, path)
+        return _ordered(
+            name, {topic: (list(docs), list(docs.values())) for topic, docs in scores.items()}, path
+        )
+
+
+def _ordered(name: str, results: Mapping[str, _Results], path: Path | None) -> Run:
+    rankings, tied_topics = {}, 0
+    for topic, (docs, scores) in results.items():
+        single = array("f", scores).tolist()
+        if all(map(gt, single, single[1:])):
+            rankings[topic] = docs
+            continue
+        # Python orders strings by code point, which is also the order of their UTF-8 bytes.
+        rankings[topic] = [doc for _, doc in sorted(zip(single, docs, strict=True), reverse=True)]
+        tied_topics += len(set(single)) < len(single)
+    return Run(name, rankings, tied_topics, path)
 
 
 RunsSource: TypeAlias = StrPath | Run | Iterable[StrPath | Run]
 
 
-def _read_in_bulk(path: StrPath) -> dict[str, dict[str, float]] | None:
+def _read_in_bulk(path: StrPath) -> dict[str, _Results] | None:
     """The quick way through a file with six fields on every line; None if anything needs a closer look."""
-    scores: dict[str, dict[str, float]] = {}
-    rows = 0
-    with open_text(path) as file:
-        while block := (file.read(_BLOCK) + file.readline()).strip():
-            lines = block.count("\n") + 1
-            fields = block.replace("\n", " \0 ").split()  # the NUL shows where each line ended
-            if "\0" in block or len(fields) != 7 * lines - 1 or fields[6::7].count("\0") != lines - 1:
-                return None
-            try:
-                docs, values, start = fields[2::7], list(map(float, fields[4::7])), 0
-            except ValueError:
-                return None
-            if not math.isfinite(sum(values)):
-                return None
-            for topic, group in groupby(fields[::7]):
-                end = start + len(list(group))
-                scores.setdefault(topic, {}).update(zip(docs[start:end], values[start:end], strict=True))
-                start = end
-            rows += lines
-        unread = file.read(1)
-    repeats = sum(map(len, scores.values())) != rows
-    return None if unread or repeats or any(topic[0] in "#\ufeff" for topic in scores) else scores
+    with open_text(path) as file, warnings.catch_warnings(action="ignore"):  # NumPy warns of an empty file
+        # Blocks of whole lines, because reading a gzip file line by line takes longer than parsing it.
+        blocks = iter(lambda: (file.read(1 << 20) + file.readline()).split("\n"), [""])
+        try:
+            rows = np.loadtxt(chain.from_iterable(blocks), _COLUMNS, comments=None, ndmin=1)
+        except ValueError:
+            return None
+    if not len(rows) or not np.isfinite(rows["score"]).all():
+        return None
+    topics, docs, scores = rows["topic"], rows["doc"].tolist(), rows["score"].tolist()
+    results: dict[str, _Results] = {}
+    for start, end in pairwise([0, *(np.flatnonzero(topics[1:] != topics[:-1]) + 1).tolist(), len(rows)]):
+        topic_docs, topic_scores = results.setdefault(topics[start], ([], []))
+        topic_docs += docs[start:end]
+        topic_scores += scores[start:end]
+    plain = all(t[0] not in "#\ufeff" and len(set(ids)) == len(ids) for t, (ids, _) in results.items())
+    return results if plain else None
 
 
 def _read_by_line(path: StrPath) -> dict[str, dict[str, float]]:
@@ -93,10 +100,12 @@ def _read_by_line(path: StrPath) -> dict[str, dict[str, float]]:
 
 
 def read_run(path: StrPath) -> Run:
-    scores = _read_in_bulk(path) or _read_by_line(path)
-    if not scores:
+    name = name_of(path, *RUN_SUFFIXES)
+    if Path(path).is_file() and (results := _read_in_bulk(path)):  # a pipe can be read only once
+        return _ordered(name, results, Path(path))
+    if not (scores := _read_by_line(path)):
         raise InputError(f"{path}: holds no results")
-    return Run.from_scores(name_of(path, *RUN_SUFFIXES), scores, Path(path))
+    return Run.from_scores(name, scores, Path(path))
 
 
 def run_files(path: StrPath) -> list[Path]:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from judge.evaluation.bias import BiasAudit
+from judge.evaluation.checks import is_model_labelled
 from judge.evaluation.comparison import Comparison
 from judge.evaluation.correlation import LeaderboardAgreement
 from judge.evaluation.leaderboard import Leaderboard
-from judge.evaluation.sides import ModelSide, is_model_labelled
+from judge.evaluation.sides import ModelSide
 from judge.formats.files import StrPath
 from judge.formats.qrels import Qrels
 from judge.formats.runs import Run

@@ -67,8 +67,9 @@ def _cards(study: Study, judge: str) -> list[Card]:
     if study.audit and (leading := _leading_finding(study, judge)):
         measure, finding = leading
         excess, biased = finding.figures["matched_excess"], finding.verdict != "inconclusive"
-        meaning = f"{finding.verdict} the {study.audit.family} runs" if biased else "no bias shown"
-        cards.append(Card(f"Matched excess on {measure}", excess.figure(1), excess.reason or meaning, biased))
+        meaning = f"{finding.verdict} {study.audit.family}" if biased else "no bias shown"
+        meaning += f" on {measure}"
+        cards.append(Card("Matched excess", excess.figure(1), excess.reason or meaning, biased))
     return cards
 
 

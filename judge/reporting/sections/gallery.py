@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from judge.evaluation.sides import ModelSide, is_model_labelled
+from judge.evaluation.checks import is_model_labelled
+from judge.evaluation.sides import ModelSide
 from judge.formats.files import StrPath
 from judge.formats.qrels import Pair, Qrels
 from judge.formats.records import ImageRecord, MissingIds, TextRecord

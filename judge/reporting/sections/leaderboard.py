@@ -1,5 +1,8 @@
 """The runs under each judge."""
 
+from collections.abc import Mapping
+
+from judge.evaluation.comparison_tables import place_figure
 from judge.evaluation.leaderboard import Leaderboard
 from judge.reporting.plots import add_legend, family_styles, panels, short
 from judge.reporting.section import Block, Folded, Plot, Section
@@ -31,17 +34,17 @@ def _plot(study: Study, board: Leaderboard) -> Plot:
 
 def _table(study: Study, board: Leaderboard) -> Table:
     table = board.tables()[0]
-    human_ranks = {}
+    extra: dict[str, Mapping[str, Cell]] = {"family": study.families} if study.families else {}
+    notes = []
     if study.comparison:
         standings = study.comparison.models[board.qrels].correlation[study.measures[0]].standings
-        human_ranks = {standing.run: f"{standing.human_rank:g}" for standing in standings}
-    extra = {"family": study.families, "reference place": human_ranks}
-    extra = {name: by_run for name, by_run in extra.items() if by_run}
+        extra["place"] = {standing.run: place_figure(standing.model_rank) for standing in standings}
+        extra["reference place"] = {standing.run: place_figure(standing.human_rank) for standing in standings}
+        notes = [f"Places: by {study.measures[0]} on the topics shared with {study.reference}."]
     rows: list[list[Cell]] = [
         [run, *(by_run[run] for by_run in extra.values()), *row[1:]]
         for run, row in zip(board.runs, table.rows, strict=True)
     ]
-    notes = [f"Reference place: by {study.measures[0]} under {study.reference}."] if human_ranks else []
     return Table(table.title, ["run", *extra, *table.columns[1:]], rows, [*notes, *table.notes])
 
 

@@ -21,14 +21,16 @@ def _name_largest_moves(panel: Axes, agreement: LeaderboardAgreement) -> None:
     taken: list[float] = []
     for move in agreement.largest_moves()[:_RUNS_NAMED]:
         height, across = (move.model - bottom) / (top - bottom), (move.human - left) / (right - left)
+        leftward = across > 0.7 or (move.places_gained > 0 and across > 0.3)
+        height += 0.06 if leftward else -0.06
         if any(abs(height - other) < _TOO_NEAR for other in taken):
             continue
         taken.append(height)
-        leftward = across > 0.7 or (move.places_gained > 0 and across > 0.3)
         panel.annotate(
             short(move.run, 18),
             (move.human, move.model),
-            xytext=(-7, 3) if leftward else (7, -7),
+            xytext=(-14, 12) if leftward else (14, -18),
+            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.7, "shrinkA": 0, "shrinkB": 3},
             textcoords="offset points",
             horizontalalignment="right" if leftward else "left",
             fontsize=8,
@@ -61,7 +63,7 @@ def _plot(study: Study, judge: str) -> Plot:
     add_legend(figure, styles)
     caption = (
         f"Each point is a run, under {judge} and under {study.reference}. On the dashed line both give the "
-        "same value; what matters is the order. Runs that move most are named."
+        "same value; what matters is the order. Some of the largest moves are named."
     )
     return Plot(f"scatter-{judge}", figure, caption)
 

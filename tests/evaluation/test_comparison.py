@@ -1,0 +1,154 @@
+import json
+
+import numpy as np
+import pytest
+
+from judge import InputError, Qrels, Scores, compare
+from tests.evaluation.worlds import nested, noisy_copy, qrels_of, random_grades, runs_of
+
+GRADES = random_grades(2)
+HUMAN, RUNS = qrels_of(GRADES, "human"), runs_of(GRADES)
+NOISY = noisy_copy(GRADES, 3)
+FOUR = random_grades(4, top=3)
+FOUR_AS_THREE = np.array([0, 1, 1, 2])[FOUR]
+
+
+def compared(model, runs=RUNS, human=HUMAN, **options):
+    result = compare(runs, human=human, models=model, resamples=100, **options)
+    assert result.tables()
+    plain = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    return plain["models"][model.name], " ".join(plain["warnings"])
+
+
+def test_a_perfect_judge():
+    found, warnings = compared(qrels_of(GRADES))
+    order = found["correlation"]["AP"]
+    assert (found["pairs"], found["kappa"], found["kappa_ci"], warnings) == (180, 1, [1, 1], "")
+    assert (order["kendall_ci"], order["top_kendall"], order["top_runs"], order["rank_moves"]) == (
+        [1, 1],
+        1,
+        3,
+        [],
+    )
+
+
+def test_an_inverted_judge_reverses_differences():
+    order = compared(qrels_of(2 - GRADES))[0]["correlation"]["nDCG@10"]
+    assert order["kendall"] < -0.7
+    assert order["significance"]["reversed"] > order["significance"]["kept"] == 0
+    assert abs(order["rank_moves"][0]["places_gained"]) == 5
+
+
+def test_judges_side_by_side_get_what_they_get_alone():
+    fewer = Qrels({topic: docs for topic, docs in nested(NOISY).items() if topic != "t0"}, "fewer")
+    models = [qrels_of(NOISY, "a"), fewer, qrels_of(2 - GRADES, "b")]
+    together = compare(RUNS, human=HUMAN, models=models, resamples=100).to_dict()["models"]
+    assert together == {model.name: compared(model)[0] for model in models}
+
+
+def test_shared_pairs_tell_pool_differences_from_judge_error():
+    grades = {t: {d: docs[d] for d in RUNS[0].rankings[t][:5]} for t, docs in nested(GRADES).items()}
+    del grades["t0"]
+    found, _ = compared(Qrels(grades | {"extra": {"d0": 1}}))
+    assert found["correlation"]["nDCG@10"]["kendall"] < 0.5
+    assert found["shared_correlation"]["nDCG@10"]["kendall"] == 1
+    assert (found["topics"], found["pairs"]) == (11, 55)
+    assert list(found["left_out"].values()) == [1, 1, 125, 1, 0, 0]
+
+
+@pytest.mark.parametrize("key", ["kept_human", "trained_on"])
+def test_human_labels_inside_the_model_are_not_agreement(key):
+    mixed, listed = (
+        np.hstack([GRADES[:, :10], NOISY[:, 10:]]),
+        {t: list(d) for t, d in nested(GRADES[:, :10]).items()},
+    )
+    found, warnings = compared(qrels_of(mixed, labels={key: listed}), scores=Scores(nested(mixed * 1.0)))
+    rest = [Qrels({t: dict(list(d.items())[10:]) for t, d in nested(g).items()}) for g in (GRADES, NOISY)]
+    expected, _ = compared(rest[1], human=rest[0])
+    assert (found["pairs"], found["scored_pairs"], found["left_out"][key]) == (60, 60, 120)
+    assert (found["kappa"], found["shared_correlation"]) == (expected["kappa"], expected["correlation"])
+    assert found["correlation_includes_human_labels"]
+    assert "120 pairs" in warnings
+
+
+def test_with_every_label_kept_agreement_is_undefined():
+    found, _ = compared(
+        qrels_of(GRADES, labels={"kept_human": {t: list(d) for t, d in HUMAN.grades.items()}})
+    )
+    assert (found["pairs"], found["kappa"], found["shared_correlation"]["AP"]["kendall"]) == (0, None, None)
+    assert "kept" in found["undefined"]["kappa"]
+
+
+def test_undefined_figures_are_null_with_a_reason():
+    one_run = compared(qrels_of(NOISY), RUNS[:1])[0]["correlation"]["AP"]
+    assert (one_run["kendall"], one_run["kendall_ci"]) == (None, None)
+    assert "two runs" in one_run["undefined"]["kendall"]
+    constant, _ = compared(qrels_of(GRADES * 0), scores=Scores(nested(GRADES * 0.0)))
+    assert (constant["kappa"], constant["auc"], constant["tau_b"]) == (0, 0.5, None)
+    assert constant["undefined"]["tau_c"] == "the scores are constant"
+    assert constant["correlation"]["AP"]["undefined"]["pearson"] == "the runs all tie under the model's qrels"
+
+
+@pytest.mark.parametrize(
+    ("human", "model"),
+    [
+        (qrels_of(FOUR), qrels_of(FOUR_AS_THREE, grading={"scale": [0, 1, 2]})),
+        (qrels_of(FOUR_AS_THREE), qrels_of(FOUR)),
+    ],
+)
+def test_differing_scales_need_a_map_which_finds_its_side(human, model):
+    found, warnings = compared(model, (), human)
+    assert (found["kappa"], found["kappa_binary"]) == (None, 1)
+    assert "--map 3=2,2=1" in warnings
+    mapped, warnings = compared(model, (), human, map="3=2,2=1")
+    assert (mapped["kappa"], len(mapped["map"]), warnings) == (1, 1, "")
+
+
+def test_a_map_regrades_both_sides_when_both_have_its_scale():
+    found, _ = compared(qrels_of(FOUR), (), qrels_of(FOUR), map={3: 2, 2: 1})
+    assert (found["kappa"], list(found["map"])) == (1, ["human", "model"])
+
+
+def test_a_map_upward_regrades_the_shorter_scale():
+    found, _ = compared(qrels_of(GRADES // 2), (), map="1=2")
+    assert found["map"] == {"model": "1=2"}
+
+
+def test_an_unused_or_stray_grade_is_compared_with_a_warning():
+    stray = GRADES.copy()
+    stray[0, 0] = 10
+    for grades, hint in ((stray, "--map 10=2"), (GRADES.clip(0, 1), "may differ")):
+        found, warnings = compared(qrels_of(grades), ())
+        assert found["kappa"] > 0.3
+        assert hint in warnings
+
+
+@pytest.mark.parametrize("text", ["3", "3=x", "3=2,3=1", "both:3=2", "3=2;2=1", "", ["3=2", "human:2=1"]])
+def test_bad_maps_are_refused(text):
+    with pytest.raises(InputError, match="--map"):
+        compared(qrels_of(NOISY), map=text)
+
+
+def test_scores_are_checked_against_their_models():
+    models = [qrels_of(GRADES, "a"), qrels_of(NOISY, "b")]
+    scores = [Scores(nested(grades * 1.0)) for grades in (GRADES, NOISY)]
+    assert compare(human=HUMAN, models=models, scores=scores).models["a"].figures["auc"].value == 1
+    with pytest.raises(InputError, match="in the order of its --model"):
+        compare(human=HUMAN, models=models, scores=scores[::-1])
+    with pytest.raises(InputError, match="2 --model but 1 --scores"):
+        compare(human=HUMAN, models=models, scores=scores[0])
+    with pytest.raises(InputError, match="none of the pairs"):
+        compared(models[0], scores=Scores({"t0": {"elsewhere": 1.0}}))
+    assert "were not cut from" in compared(models[0], scores=scores[1])[1]
+
+
+def test_models_need_distinct_names_and_a_shared_topic():
+    with pytest.raises(InputError, match="two models are named"):
+        compare(human=HUMAN, models=[qrels_of(GRADES), qrels_of(NOISY)])
+    with pytest.raises(InputError, match="share no topic"):
+        compare(human=HUMAN, models=Qrels({"other": {"d0": 1}}))
+
+
+def test_a_model_labelled_reference_is_called_so():
+    _, warnings = compared(qrels_of(NOISY), (), qrels_of(GRADES, labels={"source": "model"}))
+    assert "model-labelled" in warnings

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from judge import InputError, Qrels, Run, evaluate
+from judge.evaluation.checks import Warnings
+from judge.evaluation.measures import parse_measure, parse_measures, topic_values
+from judge.evaluation.regrading import PoolScorer
+from judge.evaluation.sides import find_overlap
+from tests.evaluation.worlds import nested, qrels_of, random_grades, runs_of
+
+
+def figures(scores, grades, *measures):
+    board = evaluate(Run.from_scores("r", scores), qrels=Qrels(grades), measures=measures)
+    return {measure: figure.value for measure, figure in board.runs["r"].items()}
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("MAP", "AP"),
+        ("NDCG@10", "nDCG@10"),
+        (" ndcg@10 ", "nDCG@10"),
+        ("ndcg_cut_10", "nDCG@10"),
+        ("P.5", "P@5"),
+        ("recall_100", "R@100"),
+        ("recip_rank", "RR"),
+        ("map(rel=2)@100", "AP(rel=2)@100"),
+        ("IPrec@0.2", "IPrec@0.2"),
+    ],
+)
+def test_spellings(typed, name):
+    assert str(parse_measure(typed)) == name
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["", "nope", "P", "P@0", "P@1.5", "P@1.2.3", "P@99999999999", "AP(2)", "AP(rel=0)", "AP(x=1)", "AP(rel=",
+     "AP(rel=open('f'))", "AP(rel=True)", "nDCG(gains={1:0.5})", "nDCG(gains=3)", "alpha_nDCG@10", "IPrec@7.0"],
+)  # fmt: skip
+def test_bad_measures_are_refused_by_name(typed):
+    with pytest.raises(InputError, match="measure"):
+        parse_measure(typed)
+
+
+def test_every_provider_breaks_a_tie_the_same_way():
+    found = figures({"1": {"a": 1.0, "b": 1.0}}, {"1": {"a": 1}}, "RR", "RR@10", "P@1", "Judged@1")
+    assert found == {"RR": 0.5, "RR@10": 0.5, "P@1": 0, "Judged@1": 0, "Judged@10": 0.5}
+
+
+def test_gain_is_linear_and_custom_gains_do_not_leak():
+    found = figures({"1": {"a": 2, "b": 1}}, {"1": {"a": 1, "b": 2}}, "nDCG(gains={2:3})@10", "nDCG@10")
+    assert found["nDCG@10"] == pytest.approx(0.860, abs=1e-3)
+    assert found["nDCG(gains={2:3})@10"] == pytest.approx(0.797, abs=1e-3)
+
+
+def test_negative_grades_are_judged_and_gain_nothing():
+    scores, grades = {"1": {"junk": 2, "a": 1}}, {"1": {"junk": -2, "a": 1}}
+    found = figures(scores, grades, "AP(judged_only=True)", "nDCG@10")
+    assert found == pytest.approx({"AP(judged_only=True)": 0.5, "nDCG@10": 1 / np.log2(3), "Judged@10": 1})
+
+
+def test_a_topic_without_grades_is_left_out_and_harms_no_later_one():
+    scores = {topic: {"a": 2, "b": 1} for topic in "123"}
+    assert figures(scores, {"1": {"a": 1}, "2": {}, "3": {"b": 1}}, "AP")["AP"] == 0.75
+
+
+def test_a_topic_without_relevant_documents_counts_as_zero():
+    assert figures({"1": {"a": 1}, "2": {"a": 1}}, {"1": {"a": 1}, "2": {"a": 0}}, "AP")["AP"] == 0.5
+
+
+def test_counts_are_summed():
+    assert (
+        figures({"1": {"a": 1, "b": 0}, "2": {"a": 1}}, {"1": {"a": 1}, "2": {"a": 0}}, "NumRet")["NumRet"]
+        == 3
+    )
+
+
+def test_a_reused_evaluator_gives_every_cutoff_for_every_run():
+    grades = random_grades(0, docs=30)
+    runs, measures = runs_of(grades, 3), parse_measures(["nDCG@10", "nDCG@20"])
+    together = topic_values(runs, nested(grades), measures, ["t0", "t1"])
+    alone = topic_values(runs[2:], nested(grades), measures[1:], ["t0", "t1"])
+    assert together["nDCG@20"][2].tolist() == alone["nDCG@20"][0].tolist()
+    assert together["nDCG@20"].all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_array_forms_equal_trec_eval(seed):
+    grades = random_grades(seed, top=3)
+    grades[3] = 0
+    runs = runs_of(grades, 3, seed)
+    del runs[0].rankings["t1"], runs[1].rankings["t2"][4:]
+    generator = np.random.default_rng(seed)
+    sparse = {
+        t: {d: g for d, g in docs.items() if generator.random() < 0.7} for t, docs in nested(grades).items()
+    }
+    sparse["t5"] = {"elsewhere": 1}
+    overlap = find_overlap(qrels_of(grades), Qrels(sparse), Warnings())
+    measures = parse_measures(["nDCG@10", "nDCG@3", "nDCG", "AP", "AP@5", "AP(rel=2)", "P@5"])
+    scorer = PoolScorer(runs, overlap, measures)
+    expected = topic_values(runs, overlap.grades(overlap.human), measures, scorer.topics)
+    assert "t5" not in scorer.topics
+    for measure, values in scorer(overlap.human).items():
+        np.testing.assert_allclose(values, expected[measure], atol=1e-12)
