@@ -55,7 +55,7 @@ def true_measures(data: Replay) -> np.ndarray:
 
 
 def widths_from_labels_alone(data: Replay, sample: Sample) -> list[float]:
-    """DCG@10's mean interval width without the scores: by Hájek's ratio, and by Horvitz and Thompson's total."""
+    """DCG@10's mean interval width without the scores: by Hájek's ratio and the Horvitz–Thompson total."""
     row_of = {pair: row for row, pair in enumerate(sample.probabilities)}
     weights, totals = np.zeros((len(sample), len(data.runs))), np.zeros(len(data.runs))
     for column, run in enumerate(data.runs):

@@ -1,4 +1,4 @@
-"""Collections that people labelled in full, with a judge's scores: their qrels can stand in for a labeller."""
+"""Collections with a judge's scores and complete human qrels, which can stand in for a labeller."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -32,7 +32,7 @@ class Intervals:
 
 
 def _weight_of_correction(correction: Floats, noise: Floats, allowance: Floats) -> Floats:
-    """The predictor's squared bias over that plus the correction's noise. A clear correction counts in full."""
+    """Squared bias over squared bias plus noise, so that a correction well above its noise counts in full."""
     bias = allowance + (correction**2 - noise).clip(0)
     return np.divide(bias, bias + noise, out=np.ones(bias.shape), where=bias + noise > 0)
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from judge.errors import InputError, some_of
 from judge.estimation.frame import Floats, Frame, Integers
+from judge.formats.human_labels import human_grades, recorded, recorded_pairs
 from judge.formats.qrels import Qrels
-from judge.formats.samples import Sample, human_grades
+from judge.formats.samples import Sample
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,8 @@ def match_labels(frame: Frame, sample: Sample, labels: Qrels) -> Labelled:
     drawn = sorted(pair for pair in sample.probabilities if pair in frame.row_of)
     if not drawn:
         raise InputError(
-            f"{sample.path or 'the sample'}: none of its pairs ({some_of(sample.probabilities, 2)}) has a score; "
-            "give the scores that it was drawn from"
+            f"{sample.path or 'the sample'}: none of its pairs ({some_of(sample.probabilities, 2)}) "
+            "has a score; give the scores that it was drawn from"
         )
     answered = np.array([pair in grade_of for pair in drawn])
     if not answered.any():
@@ -64,7 +65,7 @@ def match_labels(frame: Frame, sample: Sample, labels: Qrels) -> Labelled:
     _check_population(frame, sample, probabilities)
 
     # Within each kind of pair, those that were labelled stand in for those that were not.
-    earlier = {(t, doc) for t, docs in sample.manifest.get("already_labelled", {}).items() for doc in docs}
+    earlier = recorded_pairs(sample.manifest, "already_labelled", sample.path)
     kinds = np.where([pair in earlier for pair in drawn], 2, probabilities == 1)
     probabilities *= (np.bincount(kinds, answered) / np.bincount(kinds).clip(1))[kinds]
 
@@ -86,11 +87,11 @@ def match_labels(frame: Frame, sample: Sample, labels: Qrels) -> Labelled:
 
 def _scale(grades: Integers, labels: Qrels) -> Integers:
     """The grades given, and those that the labelling page offered."""
-    offered = [grade for grade in labels.manifest.get("scale", ()) if isinstance(grade, int) and grade > 0]
-    scale = np.union1d(grades, [0, *offered])
+    offered = recorded(labels.manifest, "scale", list[int], labels.path)
+    scale = np.union1d(grades, np.clip([0, *offered], 0, None))
     if len(scale) > MOST_GRADES:
         raise InputError(
-            f"{labels.path or 'the human qrels'}: uses {len(scale)} different grades; the limit is {MOST_GRADES}"
+            f"{labels.path or 'the human qrels'}: uses {len(scale)} grades; the limit is {MOST_GRADES}"
         )
     return np.arange(max(scale[-1], 1) + 1) if scale[-1] < 5 else scale
 

@@ -54,9 +54,13 @@ class Posterior:
     coupling: Floats
 
     def logit_covariance(self, design: Design) -> Floats:
-        reduced = design.shared - design.local @ self.coupling[design.topic_of]
+        reduced, own = design.shared.copy(), np.empty(design.local.shape)
+        starts = np.searchsorted(design.topic_of, np.arange(len(self.local) + 1)).tolist()
+        for topic, (start, end) in enumerate(pairwise(starts)):
+            reduced[start:end] -= design.local[start:end] @ self.coupling[topic]
+            own[start:end] = design.local[start:end] @ self.local_covariance[topic]
         spread = (reduced.reshape(-1, len(self.shared)) @ self.shared_covariance).reshape(reduced.shape)
-        return spread @ reduced.mT + design.local @ self.local_covariance[design.topic_of] @ design.local.mT
+        return spread @ reduced.mT + own @ design.local.mT
 
 
 def fit(design: Design, prior: Prior, topics: int) -> tuple[Posterior, Floats]:

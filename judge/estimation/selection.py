@@ -10,9 +10,10 @@ from judge.errors import InputError
 from judge.estimation.frame import build_frame
 from judge.estimation.priorities import priorities
 from judge.formats.files import StrPath, check_not_input, check_writable
+from judge.formats.human_labels import human_grades
 from judge.formats.qrels import QrelsSource, docs_by_topic, load_qrels
 from judge.formats.runs import RunsSource, load_runs
-from judge.formats.samples import Sample, human_grades
+from judge.formats.samples import Sample
 from judge.formats.scores import ScoresSource, load_scores
 
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from judge.formats.files import StrPath, write_atomically
 from judge.formats.lines import conflict, parse_number
 from judge.formats.manifest import Manifest, manifest_beside, write_manifest
 from judge.formats.pairs import PAIR_COLUMNS, check_ids
-from judge.formats.qrels import Pair, Qrels
+from judge.formats.qrels import Pair
 
 _COLUMNS = (*PAIR_COLUMNS, "probability")
-_LEAST_PROBABILITY = 1e-12  # its inverse is a weight, which gets squared
+LEAST_PROBABILITY = 1e-12  # its inverse is a weight, which gets squared
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def read_sample(path: StrPath) -> Sample:
     for line, (topic, doc, text) in table_rows(path, _COLUMNS):
         check_ids(topic, doc, path, line)
         probability = parse_number(text, "probability", path, line)
-        if not _LEAST_PROBABILITY <= probability <= 1:
+        if not LEAST_PROBABILITY <= probability <= 1:
             raise InputError.at(path, line, f"the probability is {text}; it must be above 0 and at most 1")
         first_line = first_lines.setdefault((topic, doc), line)
         if probabilities.setdefault((topic, doc), probability) != probability:
@@ -65,23 +65,3 @@ def read_sample(path: StrPath) -> Sample:
 
 def load_sample(source: SampleSource) -> Sample:
     return source if isinstance(source, Sample) else read_sample(source)
-
-
-def sample_behind(labels: Qrels) -> Sample | None:
-    """The sample that `judge label` showed to get these labels, as their manifest records it."""
-    listed = labels.manifest.get("sample_probabilities")
-    if listed is None:
-        return None
-    try:
-        probabilities = {(topic, doc): float(p) for topic, docs in listed.items() for doc, p in docs.items()}
-        if all(_LEAST_PROBABILITY <= p <= 1 for p in probabilities.values()):
-            return Sample(probabilities)
-    except (AttributeError, TypeError, ValueError):
-        pass
-    raise InputError(f'{labels.path or labels.name}: its manifest\'s "sample_probabilities" are damaged')
-
-
-def human_grades(labels: Qrels) -> dict[Pair, int]:
-    """The labels that a user gives as people's; of qrels that `grade --keep` filled, only the kept ones."""
-    grades, kept = labels.by_pair(), labels.kept_pairs
-    return {pair: grade for pair, grade in grades.items() if pair in kept} if kept else grades

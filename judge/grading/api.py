@@ -9,8 +9,9 @@ from typing import Any
 
 from judge.errors import InputError, some_of
 from judge.formats.files import StrPath, check_not_input, name_of
+from judge.formats.human_labels import made_by_model
 from judge.formats.qrels import Pair, Qrels, QrelsSource, docs_by_topic
-from judge.formats.samples import SampleSource, human_grades
+from judge.formats.samples import SampleSource
 from judge.formats.scores import Scores, ScoresSource, load_scores
 from judge.grading import cautions
 from judge.grading.calibration import calibrate
@@ -52,8 +53,7 @@ def grade(
         check_not_input(output, scored.path)
     _check_scores(scored)
     grades, grading, trained_on = _model_grades(scored, options, per_topic)
-    if options.keep is not None:
-        _keep(options.keep, grades, grading)
+    kept = set() if options.keep is None else _keep(options.keep, grades, grading)
 
     failures: dict[str, dict[str, str]] = {}
     for (topic, doc), reason in sorted(scored.failures.items()):
@@ -64,7 +64,7 @@ def grade(
         "failures": failures,
         "labels": {
             "source": "model",
-            "kept_human": {} if options.keep is None else docs_by_topic(human_grades(options.keep)),
+            "kept_human": docs_by_topic(kept),
             "trained_on": docs_by_topic(trained_on),
         },
     }
@@ -109,14 +109,14 @@ def _model_grades(
     grading["grade_counts"] = {str(grade): counts[grade] for grade in grading["scale"]}
     shares = ", ".join(f"{counts[grade] / counts.total():.0%} grade {grade}" for grade in grading["scale"])
     log.info("Graded %s pairs (%s): %s", f"{counts.total():,}", "fitted cuts" if fitted else method, shares)
-    cautions.warn_of_empty_grades(counts, grading["scale"], method, list(scores.by_pair().values()))
+    cautions.warn_of_odd_shares(counts, grading["scale"], method, list(scores.by_pair().values()))
     if fitted:
         cautions.warn_outside_fitted_range(fitted, counts, scores.manifest)
     return grades, grading, trained_on
 
 
-def _keep(keep: Qrels, grades: Grades, grading: dict[str, Any]) -> None:
-    """Lay the kept labels over the model's grades."""
+def _keep(keep: Qrels, grades: Grades, grading: dict[str, Any]) -> set[Pair]:
+    """Lay the kept labels over the model's grades, and say which of them are people's."""
     if grades.keys().isdisjoint(keep.grades):
         raise InputError(
             f"{keep.path or 'the kept qrels'}: none of its topics ({some_of(keep.grades, 3)}) is among the "
@@ -127,3 +127,4 @@ def _keep(keep: Qrels, grades: Grades, grading: dict[str, Any]) -> None:
         grades.setdefault(topic, {}).update(docs)
     filled = sum(map(len, grades.values())) - len(keep)
     log.info("Kept %s labels and filled %s holes", f"{len(keep):,}", f"{filled:,}")
+    return keep.kept_pairs if made_by_model(keep) else set(keep.by_pair())

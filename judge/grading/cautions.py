@@ -12,7 +12,9 @@ log = logging.getLogger(__name__)
 
 _CALIBRATE = "Label about 200 pairs (`judge select`, `judge label`) and grade with --human"
 # Where one of these differs, the scores are on another axis.
-_DECISIVE = {"judge": ("backend", "kind", "model", "read"), "prompt": ("sha256", "hash")}
+_DECISIVE = {"judge": ("kind", "model", "read"), "prompt": ("sha256",)}
+_QUANTILE_SHARES = (0.5, 0.25, 0.25)
+_TOLERATED_DRIFT = 0.1
 
 
 def check_same_judge(earlier: Manifest, current: Manifest) -> None:
@@ -34,18 +36,19 @@ def check_same_judge(earlier: Manifest, current: Manifest) -> None:
         log.warning("The %s differs from the one behind the thresholds in %s", part, some_of(differing))
 
 
-def warn_of_empty_grades(counts: Counter[int], scale: list[int], method: str, scores: list[float]) -> None:
-    empty = ", ".join(str(grade) for grade in scale if not counts[grade])
-    if not empty or method == "direct":
-        return
+def warn_of_odd_shares(counts: Counter[int], scale: list[int], method: str, scores: list[float]) -> None:
+    empty = " and ".join(f"grade {grade}" for grade in scale if not counts[grade])
     if method == "quantile":
         score, ties = Counter(scores).most_common(1)[0]
-        log.warning(
-            "Ties leave grade %s empty: %s of the scores are %g. Consider --thresholds, --method direct or --human",
-            empty, f"{ties / len(scores):.0%}", score,
-        )  # fmt: skip
-    else:
-        log.warning("No pair gets grade %s; the scores run from %g to %g", empty, min(scores), max(scores))
+        drift = max(abs(counts[grade] / len(scores) - share) for grade, share in enumerate(_QUANTILE_SHARES))
+        if empty or (ties > 1 and drift > _TOLERATED_DRIFT):
+            effect = f"leave {empty} empty" if empty else "leave the grades far from 50%, 25% and 25%"
+            log.warning(
+                "Ties %s: %s of the scores are %g. Consider --thresholds, --method direct or --human",
+                effect, f"{ties / len(scores):.0%}", score,
+            )  # fmt: skip
+    elif empty and method != "direct":
+        log.warning("The cuts leave %s empty; the scores run from %g to %g", empty, min(scores), max(scores))
 
 
 def warn_outside_fitted_range(fitted: dict[str, Any], counts: Counter[int], manifest: Manifest) -> None:

@@ -1,0 +1,47 @@
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judge.cli import options
+
+
+def command(
+    pairs: Annotated[
+        Path, typer.Argument(metavar="PAIRS", help="A sample from `judge select`, or any pairs.")
+    ],
+    texts: options.Texts,
+    images: options.Images,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The qrels to write. Labels already in them are kept.")
+    ],
+    direction: options.Direction = "t2i",
+    grades: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME,NAME,...",
+            help="The grades' names, from 0 up. Default: Not relevant,Partly relevant,Relevant.",
+        ),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 0,
+    open_browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Label pairs by hand, on a page served to this machine only."""
+    from judge.labelling.api import label
+
+    def announce(url: str) -> None:
+        print(url, flush=True)
+        if open_browser:
+            webbrowser.open(url)
+
+    label(
+        pairs,
+        texts=texts,
+        images=images,
+        output=output,
+        direction=direction,
+        grades=grades,
+        port=port,
+        on_ready=announce,
+    )
