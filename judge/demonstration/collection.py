@@ -16,7 +16,7 @@ from judge.formats.manifest import manifest_path
 from judge.formats.pixels import decode_image
 from judge.shipped import shipped_folder
 
-REFERENCE = "model-labelled.qrels"
+REFERENCE = "reference.qrels"
 
 _MARKER = ".judge-demo"
 _MAX_SIDE = 640

@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, cast
 
 from huggingface_hub import HfFileSystem, hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.hf_file_system import HfFileSystemResolvedRepositoryPath
 
 from judge.errors import InputError, JudgeError
 from judge.formats.sources import Listing, SourceFile, is_hidden
@@ -28,6 +29,10 @@ def _hub_errors(name: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot be read from the hub: {cause}") from error
 
 
+def _resolve(system: HfFileSystem, path: str) -> HfFileSystemResolvedRepositoryPath:
+    return cast(HfFileSystemResolvedRepositoryPath, system.resolve_path(path))  # datasets/ is never a bucket
+
+
 @dataclass(frozen=True, slots=True)
 class HubFile:
     system: HfFileSystem
@@ -45,7 +50,7 @@ class HubFile:
 
     def on_disk(self) -> str:
         with _hub_errors(self.name):
-            place = self.system.resolve_path(self.path)
+            place = _resolve(self.system, self.path)
             try:
                 return hf_hub_download(
                     place.repo_id, place.path_in_repo, repo_type="dataset", revision=place.revision
@@ -62,13 +67,13 @@ def list_data_set(address: str) -> Listing:
     path = f"datasets/{address.rstrip('/')}"
     with _hub_errors(f"hf://{path}"):
         system = HfFileSystem(skip_instance_cache=True)
-        named = system.resolve_path(path).path_in_repo
+        named = _resolve(system, path).path_in_repo
         if any(character in named for character in "*?["):
-            found = [name for name, info in system.glob(path, detail=True).items() if info["type"] == "file"]
+            found = [name for name in system.glob(path) if system.isfile(name)]
         elif named and system.isfile(path):
             return Listing([HubFile(system, path)], is_one_file=True)
         else:
-            found = system.find(path)
+            found = list(system.find(path))
         if not found:
             raise FileNotFoundError(path)
     files: list[SourceFile] = [
