@@ -33,7 +33,7 @@ def tokenizer(template, specials=(), **named):
         show_progress=False,
     )
     words = "Yes No yes no the a an image text section is of and it what Answer red blue dog cat"
-    core.train_from_iterator([words, *words.split()], trainer)
+    core.train_from_iterator([" " + words, *words.split()], trainer)
     core.post_processor = processors.TemplateProcessing(template, special_tokens=[("<s>", 1), ("</s>", 3)])
     return PreTrainedTokenizerFast(
         tokenizer_object=core,

@@ -27,7 +27,7 @@ class DualEncoder:
         with loading(checkpoint):
             self._processor = load_processor(checkpoint)
             # SigLIP's pooling head reads its weights directly, so they must stay as they are.
-            self._model = load_model(AutoModel, checkpoint, runtime, unquantised=[r".*\.head\b"])
+            self._model = load_model(AutoModel, checkpoint, runtime, unquantised=[r".*\.head"])
             if not hasattr(self._model, "get_text_features") or not hasattr(
                 self._model, "get_image_features"
             ):

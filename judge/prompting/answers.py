@@ -80,7 +80,7 @@ class Answer(Settings):
         if denominator := re.match(rf"[*_ ]*(?:/|out of) *({_NUMBER})", rest, re.I):
             if float(denominator[1]) != high:
                 return None
-        elif re.match(rf"[.,]\d| *(?:[-–—~/]|or\b|to\b) *(?:{value})(?![^\W_])", rest, re.I):
+        elif re.match(rf"[.,]\d| *(?:\([^)]*\))? *(?:[-–—~/]|or\b|to\b) *(?:{value})(?![^\W_])", rest, re.I):
             return None  # a range or a hedge, such as the prompt's own "1-100" repeated
         if self.labels is not None:
             return {label.lower(): worth for label, worth in self.labels.items()}.get(found[1].lower())

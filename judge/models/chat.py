@@ -1,0 +1,160 @@
+"""A prompt in one model's own chat format, and that model's answer as an outcome."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from judge.errors import InputError
+from judge.judges.base import Outcome, Request, outcome_of_probabilities, outcome_of_reply
+from judge.prompting.templates import Message, Prompt
+
+log = logging.getLogger(__name__)
+
+_LEAST_LABEL_MASS = 0.1
+_SHORTEST_FIELD = 20
+
+
+class Chat:
+    def __init__(self, processor: Any, model: Any, prompt: Prompt, max_new_tokens: int) -> None:
+        self._processor, self._tokenizer, self._prompt = processor, processor.tokenizer, prompt
+        self.generates = prompt.read == "generate"
+        self.max_new_tokens = max_new_tokens if self.generates else 1
+        self.image_token = str(getattr(processor, "image_token", "<image>"))
+        stops = model.generation_config.eos_token_id
+        self.stop_ids = {*(stops if isinstance(stops, list) else [stops]), self._tokenizer.eos_token_id} - {
+            None
+        }
+        self._context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        self._control_tokens = _control_token_pattern(self._tokenizer, self.image_token)
+        if not processor.chat_template:
+            log.warning("The model has no chat template, so it gets LLaVA-1.5's: USER: ... ASSISTANT:")
+        probe = self._templated(_parts("\x01", "\x02"))
+        self._template_keeps_order = self.image_token not in probe.partition("\x01")[0]
+        self._lead = ""
+        self.label_ids: list[int] = []
+        self._label_of_id: list[str] = []
+        if not self.generates:
+            self._find_labels()
+        self._mass_checked = False
+
+    def text(self, message: Message) -> str:
+        """The whole input up to the answer, with one image token."""
+        before, after = (
+            self._control_tokens.sub(_spaced_out, part) for part in (message.before, message.after)
+        )
+        if before and not self._template_keeps_order:
+            # LLaVA-1.5's template moves images to the front, whatever their place.
+            return self._templated([{"type": "text", "text": before + self.image_token + after}]) + self._lead
+        return self._templated(_parts(before, after)) + self._lead
+
+    def needs_special_tokens(self, text: str) -> bool:
+        return not (self._tokenizer.bos_token and text.startswith(self._tokenizer.bos_token))
+
+    def ids(self, text: str) -> list[int]:
+        return self._tokenizer(text, add_special_tokens=self.needs_special_tokens(text), verbose=False)[
+            "input_ids"
+        ]
+
+    def fitted(self, request: Request, image_length: int) -> tuple[str, list[int], bool] | None:
+        """The input's text and ids, and whether fields had to be cut further to fit the model's context."""
+        message, max_chars = request.message, self._prompt.max_chars
+        room = self._context - image_length + 1 - self.max_new_tokens if self._context else float("inf")
+        while len(ids := self.ids(text := self.text(message))) > room:
+            max_chars = max_chars * 4 // 5
+            if max_chars < _SHORTEST_FIELD:
+                return None
+            message = self._prompt.render(request.text, request.image, max_chars)
+        return text, ids, message is not request.message
+
+    def too_long(self) -> Outcome:
+        return Outcome(
+            failure="too_long",
+            reply=f"the instructions and image exceed the {self._context} tokens of context",
+        )
+
+    def outcome_of_logits(self, label_logits: torch.Tensor, cut: bool) -> Outcome:
+        """From the logits of `label_ids`. A label's probability is the sum over its spellings."""
+        probabilities = dict.fromkeys(self._label_of_id, 0.0)
+        for label, probability in zip(
+            self._label_of_id, label_logits.cpu().double().softmax(0).tolist(), strict=True
+        ):
+            probabilities[label] += probability
+        return outcome_of_probabilities(self._prompt.answer, probabilities, **_details(cut))
+
+    def outcome_of_tokens(self, tokens: Sequence[int], cut: bool) -> Outcome:
+        end = next((index for index, token in enumerate(tokens) if token in self.stop_ids), None)
+        reply = self._tokenizer.decode(tokens[:end], skip_special_tokens=True).lstrip()
+        return outcome_of_reply(self._prompt.answer, reply, cut_off=end is None, **_details(cut))
+
+    def check_label_mass_once(self, all_logits: Callable[[], torch.Tensor]) -> None:
+        """Renormalising hides a model that wants to say something else altogether."""
+        if self._mass_checked:
+            return
+        self._mass_checked = True
+        probabilities = all_logits().float().softmax(0)
+        if (mass := float(probabilities[self.label_ids].sum())) < _LEAST_LABEL_MASS:
+            log.warning(
+                "On the first pair the model gives the prompt's labels only %.1f%% of its probability, and would "
+                "rather say %r; the scores may mean little, so try another prompt",
+                100 * mass,
+                self._tokenizer.decode([int(probabilities.argmax())]),
+            )
+
+    def _templated(self, parts: list[dict[str, str]]) -> str:
+        if not self._processor.chat_template:
+            return f"USER: {''.join(part.get('text', self.image_token) for part in parts)} ASSISTANT:"
+        conversation = [{"role": "user", "content": parts}]
+        return self._processor.apply_chat_template(conversation, add_generation_prompt=True, tokenize=False)
+
+    def _find_labels(self) -> None:
+        context = self.text(Message("", "?"))
+        context_ids = self.ids(context)
+        space = "" if context[-1].isspace() else " "
+        labels = list(self._prompt.answer.labels or ())
+
+        def continuation(text: str) -> list[int]:
+            ids = self.ids(context + text)
+            return ids[len(context_ids) :] if ids[: len(context_ids)] == context_ids else []
+
+        # Many tokenizers keep a digit apart from its space, which the model would then have to say first.
+        lead = os.path.commonprefix([continuation(space + label)[:-1] for label in labels])  # type: ignore[arg-type]
+        self._lead = space if lead and lead == continuation(space) else ""
+        lead_length = len(lead) if self._lead else 0
+        owners: dict[int, str] = {}
+        for label in labels:
+            spellings = dict.fromkeys([label, label.lower(), label.upper(), label.capitalize()])
+            gaps = [space] if self._lead else [space, ""]
+            tokens = [continuation(gap + spelling)[lead_length:] for spelling in spellings for gap in gaps]
+            singles = [ids[0] for ids in tokens if len(ids) == 1 and ids[0] != self._tokenizer.unk_token_id]
+            if not singles or any(owners.setdefault(token, label) != label for token in singles):
+                raise InputError(
+                    f"{self._prompt.origin}: the label {label!r} is not one token of its own for this model; "
+                    "use --read generate, or other labels"
+                )
+        self.label_ids, self._label_of_id = list(owners), list(owners.values())
+
+
+def _parts(before: str, after: str) -> list[dict[str, str]]:
+    parts = [{"type": "text", "text": before}, {"type": "image"}, {"type": "text", "text": after}]
+    return [part for part in parts if part.get("text") != ""]
+
+
+def _control_token_pattern(tokenizer: Any, image_token: str) -> re.Pattern[str]:
+    added = tokenizer.added_tokens_decoder.values()
+    tokens = {t.content for t in added if t.special or re.fullmatch(r"[<\[]\S+[>\]]", t.content)} | {
+        image_token
+    }
+    return re.compile("|".join(re.escape(token) for token in sorted(tokens) if len(token.strip()) > 1))
+
+
+def _spaced_out(token: re.Match[str]) -> str:
+    """`<image>` in a user's text becomes `< image>`, which a tokenizer reads as ordinary text."""
+    return f"{token[0][0]} {token[0][1:]}"
+
+
+def _details(cut: bool) -> dict[str, bool]:
+    return {"truncated": True} if cut else {}

@@ -1,0 +1,7 @@
+"""Transformer layers as int8 graphs for ONNX Runtime on a CPU.
+
+Plain int8 ruins these models, because a few channels of their activations are far larger than the rest.
+So each block of channels is first mixed by a Hadamard matrix, and the weights by the same one, which leaves
+the product unchanged and needs no calibration data. Every token has its own scale, so a score does not
+depend on the size of its neighbours in a batch.
+"""

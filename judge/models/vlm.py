@@ -1,0 +1,73 @@
+"""Loads a vision-language model onto the fastest path that serves it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from transformers import AutoModelForImageTextToText
+
+from judge.judges.base import Outcome, Request
+from judge.judges.checkpoints import Checkpoint
+from judge.judges.features import FeatureCache
+from judge.judges.local import Runtime
+from judge.models.chat import Chat
+from judge.models.decoder import Decoder, TorchDecoder
+from judge.models.image_features import ImageFeatures
+from judge.models.loading import load_model, load_processor, loading
+from judge.models.stock import StockPath
+from judge.models.tuned import TunedPath
+from judge.prompting.templates import Prompt
+
+log = logging.getLogger(__name__)
+
+# Vision towers are small, overflow when quantised, and have widths that some 4-bit kernels refuse.
+_UNQUANTISED = [r".*(vision|visual|projector|connector).*"]
+_TILING_SWITCHES = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
+
+
+class Vlm(Protocol):
+    def judge(self, batch: Sequence[Request]) -> list[Outcome]: ...
+
+
+def load_vlm(
+    checkpoint: Checkpoint,
+    runtime: Runtime,
+    prompt: Prompt,
+    *,
+    max_new_tokens: int,
+    one_tile: bool,
+    tuned: bool,
+    features: tuple[FeatureCache, Mapping[str, Any]],
+) -> Vlm:
+    with loading(checkpoint):
+        processor = load_processor(checkpoint)
+        if one_tile:
+            use_one_tile(processor.image_processor)
+        model = load_model(AutoModelForImageTextToText, checkpoint, runtime, _UNQUANTISED)
+        chat = Chat(processor, model, prompt, max_new_tokens)
+        if not tuned or any(weight.is_meta for weight in model.parameters()):
+            cause = (
+                "does not fit in memory"
+                if tuned
+                else "has an architecture that the tuned path does not serve"
+            )
+            log.warning("%s %s, so it takes the slower stock path", checkpoint.source, cause)
+            return StockPath(model, processor, chat)
+        images = ImageFeatures(model, processor, *features)
+        decoder: Decoder = TorchDecoder(model.get_decoder())
+        if runtime.quantization == "onnxruntime-int8":
+            from judge.models.int8.decoder import Int8Decoder
+            from judge.models.int8.encoder import quantise_tower
+
+            quantise_tower(images.tower)
+            decoder = Int8Decoder(model.get_decoder())
+        return TunedPath(model, chat, images, decoder)
+
+
+def use_one_tile(image_processor: Any) -> None:
+    for switch in _TILING_SWITCHES:
+        if hasattr(image_processor, switch):
+            setattr(image_processor, switch, False)
+    if tile := getattr(image_processor, "max_image_size", None):
+        # Idefics3 would blow the image up to the size of all its tiles, and then shrink it to one.
+        image_processor.size = type(image_processor.size)(longest_edge=tile["longest_edge"])
