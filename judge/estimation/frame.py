@@ -4,7 +4,7 @@ import hashlib
 import logging
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ from judge.formats.topics import check_shared_topics
 
 log = logging.getLogger(__name__)
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating]
 Integers: TypeAlias = NDArray[np.int64]
 
 CUTOFF = 10
@@ -84,7 +84,7 @@ def build_frame(runs: list[Run], scores: Scores) -> Frame:
         row_of = {doc: row for row, doc in enumerate(sorted(scores.values[topic]), len(pairs))}
         pairs += [(topic, doc) for doc in row_of]
         for column, run in enumerate(runs):
-            rows = np.array([row_of.get(doc, -1) for doc in run.rankings.get(topic, ())[:DEPTH]], int)
+            rows = np.fromiter(map(row_of.get, run.rankings.get(topic, ())[:DEPTH], repeat(-1)), int)
             found = np.flatnonzero(rows >= 0)
             ranks[rows[found], column] = found + 1
             ranked[column] += min(len(rows), CUTOFF)

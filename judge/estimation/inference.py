@@ -92,7 +92,7 @@ def infer(frame: Frame, labelled: Labelled) -> Inference:
     )
 
 
-def _forgetting_weights(chances: NDArray[np.float32], reached: Floats) -> Floats:
+def _forgetting_weights(chances: Floats, reached: Floats) -> Floats:
     """Labelled pairs by draws: importance weights that take a pair's own label out of the posterior.
 
     Without them a pair's influence would depend on its own error, which biases the correction.
@@ -106,7 +106,7 @@ def _forgetting_weights(chances: NDArray[np.float32], reached: Floats) -> Floats
 
 def _simulate(
     discounts: Floats,
-    chances: NDArray[np.float32],
+    chances: Floats,
     known: Integers,
     forgetting: Floats,
     gains: Floats,

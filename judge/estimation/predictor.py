@@ -7,7 +7,6 @@ logistic regression. Intervals do not rely on this model being right; a better o
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from judge.estimation import regression
 from judge.estimation.features import MAIN_FEATURES, Likeness, pair_features, rank_profiles
@@ -66,7 +65,7 @@ class Predictor:
         """Labelled pairs by steps: the chance of reaching each, as predicted without the pair's own label."""
         return regression.held_out_chances(self._design, self._posterior).cumprod(axis=1)
 
-    def chances_by_topic(self, rng: np.random.Generator) -> Iterator[NDArray[np.float32]]:
+    def chances_by_topic(self, rng: np.random.Generator) -> Iterator[Floats]:
         """For each topic, steps by pairs by posterior draws: the chance of reaching each step."""
         posterior = self._posterior
         error = np.linalg.cholesky(posterior.shared_covariance) @ _mirrored_noise(rng, len(posterior.shared))

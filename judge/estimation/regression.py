@@ -66,8 +66,8 @@ class Posterior:
 def fit(design: Design, prior: Prior, topics: int) -> tuple[Posterior, Floats]:
     """The posterior, and the revised variance of each group of effects."""
     p, k = len(prior.shared_groups), len(prior.local_groups)
-    shapes = (p, (p, p), (topics, k), (topics, k, k), (topics, k, p))
-    posterior, variances = Posterior(*map(np.zeros, shapes)), prior.deviations**2
+    shapes: tuple[tuple[int, ...], ...] = ((p,), (p, p), (topics, k), (topics, k, k), (topics, k, p))
+    posterior, variances = Posterior(*(np.zeros(shape) for shape in shapes)), prior.deviations**2
     for step in range(_MOST_STEPS):
         posterior, change = _newton_step(
             design, posterior, variances[prior.shared_groups], variances[prior.local_groups]
