@@ -1,4 +1,4 @@
-"""`evaluate` and `compare` against a plain ir_measures loop, as whole processes, on dl20 and at ten times its size."""
+"""`evaluate` and `compare` against an ir_measures loop, as whole processes, on dl20 and ten times it."""
 
 import argparse
 import os
@@ -76,7 +76,7 @@ def _enlarge(folder: Path, topic_copies: int, run_copies: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=int, default=10, help="1 skips the larger inputs")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     asked = parser.parse_args()
@@ -86,7 +86,7 @@ def main() -> None:
     for what, copies in larger.items():
         with tempfile.TemporaryDirectory() as folder:
             _enlarge(Path(folder), *copies)
-            sizes[f"{asked.scale}× {what}"] = _costs(Path(folder), 1, asked.cpu_time)
+            sizes[f"{asked.scale}× {what}"] = _costs(Path(folder), asked.repeats, asked.cpu_time)
     rows: list[list[Cell]] = [
         [
             size,
@@ -101,7 +101,7 @@ def main() -> None:
         for name, cost in costs.items()
     ]
     columns = ["input", "command", "seconds", "× loop", "time growth", "peak MB", "memory growth"]
-    note = f"{'CPU' if asked.cpu_time else 'Wall-clock'} time with start-up; dl20 is the median of {asked.repeats}."
+    note = f"{'CPU' if asked.cpu_time else 'Wall-clock'} time with start-up; median of {asked.repeats}."
     print(to_markdown(Table("Speed of evaluation", columns, rows, [note])))
 
 

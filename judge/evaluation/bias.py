@@ -171,7 +171,7 @@ class _Auditor:
             shared_topics, shared_pairs = len(np.unique(shared.topic_index)), len(shared.pairs)
             source = "grades" if side.scores is None else "scores"
         checks.check_enough_topics(shared_topics or len(topics), self.warnings)
-        findings, reference = {}, "" if human is None else human.name
+        findings, reference = {}, checks.describe_reference(human)
         for measure, values in self.values(side.qrels, topics).items():
             figures = self.unmatched(human_values.get(measure), values) | matched[measure]
             findings[measure] = decide(figures, shared_topics, side.name, reference, self.family, measure)

@@ -10,7 +10,12 @@ from judge.tables import Cell, Figure, Table
 if TYPE_CHECKING:
     from judge.evaluation.bias import BiasAudit
 
-_AS_GRADED = {"relative_delta": "model Δ", "human_delta": "human Δ", "excess": "excess", "rank_shift": "rank shift"}  # fmt: skip
+_AS_GRADED = {
+    "relative_delta": "model Δ",
+    "human_delta": "human Δ",
+    "excess": "excess",
+    "rank_shift": "rank shift",
+}
 
 
 def all_findings(audit: "BiasAudit") -> list[tuple[str, str, Finding]]:
@@ -36,27 +41,24 @@ def delta_table(audit: "BiasAudit") -> Table:
     return Table(f"Relative Δ of {audit.family}, with the grades as given", columns, rows, notes)
 
 
+def _verdict_cells(found: Finding) -> list[Cell]:
+    deltas = (found.figures[key] for key in ("matched_delta", "shared_human_delta", "noise_only_delta"))
+    gaps = (found.figures[key].figure(1) for key in ("matched_excess", "beyond_noise"))
+    return [*(Figure(delta.value, digits=1) for delta in deltas), *gaps, found.verdict]
+
+
 def verdict_table(audit: "BiasAudit") -> Table:
-    rows: list[list[Cell]] = [
-        [name, measure]
-        + [
-            Figure(found.figures[key].value, digits=1)
-            for key in ("matched_delta", "shared_human_delta", "noise_only_delta")
-        ]
-        + [found.figures["matched_excess"].figure(1), found.figures["beyond_noise"].figure(1), found.verdict]
-        for name, measure, found in all_findings(audit)
-    ]
+    rows: list[list[Cell]] = [[name, m, *_verdict_cells(found)] for name, m, found in all_findings(audit)]
     notes = [
-        "Matched: on the pairs that both sides judged, with the judge's grades made as frequent as the human ones.",
-        "Noise-only Δ: from the same errors, spread without regard to the runs. An unbiased judge lies between "
-        "that and the human Δ.",
-        "Beyond noise: how far the matched Δ lies outside that range. The verdict is inconclusive unless this "
-        "interval excludes 0.",
+        "Matched: on the pairs that both sides judged, with the judge's grades made as frequent as the "
+        "human ones.",
+        "Noise-only Δ: from the same errors, spread without regard to the runs. An unbiased judge lies "
+        "between that and the human Δ.",
+        "Beyond noise: how far the matched Δ lies outside that range. The verdict is inconclusive unless "
+        "this interval excludes 0.",
     ]
-    if coarse := [name for name, model in audit.models.items() if model.matched_from == "grades"]:
-        notes.append(
-            f"Matched from grades, with ties split evenly, for {', '.join(coarse)}; --scores gives a sharper test."
-        )
+    if coarse := ", ".join(name for name, model in audit.models.items() if model.matched_from == "grades"):
+        notes.append(f"For {coarse}, tied grades were split evenly; --scores gives a sharper test.")
     columns = [
         "judge",
         "measure",
@@ -70,12 +72,17 @@ def verdict_table(audit: "BiasAudit") -> Table:
     return Table(f"Bias toward {audit.family}, with matched grades", columns, rows, notes)
 
 
+def _percent(share: float | None) -> Figure:
+    return Figure(share and 100 * share, digits=1)
+
+
 def coverage_table(audit: "BiasAudit") -> Table:
     rows: list[list[Cell]] = [
-        [name, family, rates.runs]
-        + [
-            Figure(rate and 100 * rate, digits=1)
-            for rate in (rates.hole_rate, rates.failure_rate, rates.human_hole_rate)
+        [
+            name,
+            family,
+            rates.runs,
+            *map(_percent, (rates.hole_rate, rates.failure_rate, rates.human_hole_rate)),
         ]
         for name, model in audit.models.items()
         for family, rates in model.coverage.items()

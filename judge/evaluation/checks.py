@@ -70,6 +70,11 @@ def is_model_labelled(qrels: Qrels) -> bool:
     return "model" in str(qrels.manifest.get("labels", {}).get("source", ""))
 
 
+def describe_reference(qrels: Qrels | None) -> str:
+    """What to call the labels that judges are held against."""
+    return "the model-labelled reference" if qrels and is_model_labelled(qrels) else "the human labels"
+
+
 def check_circularity(
     names: Sequence[str], qrels: Qrels, values: Mapping[str, Floats], warnings: Warnings
 ) -> None:

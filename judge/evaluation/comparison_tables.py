@@ -15,9 +15,21 @@ from judge.tables import Cell, Figure, Table
 if TYPE_CHECKING:
     from judge.evaluation.comparison import Comparison
 
-_LABELS = {"kappa": "κ", "kappa_linear": "linear κ", "kappa_quadratic": "quadratic κ", "kappa_binary": "binary κ", "alpha": "ordinal α"}  # fmt: skip
+_LABELS = {
+    "kappa": "κ",
+    "kappa_linear": "linear κ",
+    "kappa_quadratic": "quadratic κ",
+    "kappa_binary": "binary κ",
+    "alpha": "ordinal α",
+}
 _SCORES = {"auc": "AUC", "tau_b": "τ_b", "tau_c": "τ_c"}
-_ORDER = {"kendall": "Kendall τ", "spearman": "Spearman ρ", "pearson": "Pearson r", "tau_ap": "τ_AP", "top_kendall": "top τ"}  # fmt: skip
+_ORDER = {
+    "kendall": "Kendall τ",
+    "spearman": "Spearman ρ",
+    "pearson": "Pearson r",
+    "tau_ap": "τ_AP",
+    "top_kendall": "top τ",
+}
 
 
 def undefined_notes(estimates: Iterable[tuple[str, Estimate]]) -> list[str]:

@@ -79,6 +79,6 @@ def check_coverage(judge: str, coverage: dict[str, Coverage], warnings: Warnings
     fewest, most = coverage[ordered[0]].hole_rate, coverage[ordered[-1]].hole_rate
     if most - fewest >= UNFAIR_GAP:
         warnings.add(
-            f"{judge!r} leaves {most:.0%} of the top {COVERAGE_DEPTH} of {ordered[-1]!r} without a grade, and "
-            f"{fewest:.0%} of {ordered[0]!r}. That moves Δ and the excess, and the verdict does not cover it."
+            f"{judge!r} leaves {most:.0%} of the top {COVERAGE_DEPTH} of {ordered[-1]!r} without a grade, "
+            f"and {fewest:.0%} of {ordered[0]!r}. That moves Δ and the excess; the verdict does not cover it."
         )

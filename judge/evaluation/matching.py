@@ -15,14 +15,15 @@ DEALS = 24
 
 def _dealt_within(groups: np.ndarray, grades: Ints, generator: np.random.Generator) -> Iterator[Ints]:
     """Gradings in which each group's grades go once round its shuffled members, so all get an even share."""
-    order = np.lexsort((generator.random(len(groups)), groups))
+    order: Ints = np.lexsort((generator.random(len(groups)), groups))
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     start, size = np.repeat(starts, sizes), np.repeat(sizes, sizes)
     phase = np.repeat(generator.random(len(sizes)), sizes)
     for deal in range(DEALS):
         turn = ((deal + phase) * size / DEALS).astype(np.intp)
         dealt = np.empty_like(grades)
-        dealt[order] = grades[order[start + (np.arange(len(order)) - start + turn) % size]]
+        source = (start + (np.arange(len(order)) - start + turn) % size).astype(np.intp)
+        dealt[order] = grades[order[source]]
         yield dealt
 
 

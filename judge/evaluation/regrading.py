@@ -60,10 +60,10 @@ class PoolScorer:
     def _discounted_gains(self, grades: Ints, cutoff: float) -> tuple[Floats, Floats]:
         best_first = grades[np.lexsort((-grades, self.topic_index))]
         ideal = best_first * (self._ideal_rank <= cutoff) / np.log2(self._ideal_rank + 1)
-        return grades[self._pair] * self._discount, np.bincount(self.topic_index, ideal)
+        return grades[self._pair] * self._discount, np.bincount(self.topic_index, ideal).astype(float)
 
     def _precisions(self, relevant: np.ndarray) -> tuple[Floats, Floats]:
         hit = relevant[self._pair]
         hits = hit.cumsum()
         hits_so_far = hits - (hits - hit)[self._cell_start]
-        return hit * hits_so_far / self._rank, np.bincount(self.topic_index, relevant)
+        return hit * hits_so_far / self._rank, np.bincount(self.topic_index, relevant).astype(float)

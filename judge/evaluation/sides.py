@@ -165,7 +165,8 @@ def find_overlap(human: Qrels, model: Qrels, warnings: Warnings) -> Overlap:
     )
     if overlap.leaks:
         warnings.add(
-            f"{model.name!r} kept, or was trained on, the human labels of {counted(len(both) - len(pairs), 'pair')}. "
+            f"{model.name!r} kept, or was trained on, the human labels of "
+            f"{counted(len(both) - len(pairs), 'pair')}. "
             "They are left out of every figure on shared pairs, but make its own leaderboard look closer to "
             "people's than the judge alone would."
         )

@@ -90,15 +90,15 @@ def decide(
         return Finding(figures, "inconclusive", f"{opening}, but {why}.", noise_range)
     low, high = beyond.ci or (0, 0)
     verdict: Verdict = "favours" if low > 0 else "disfavours" if high < 0 else "inconclusive"
-    evidence = (
-        f"with grades as frequent as in {reference}, their Relative Δ is "
-        f"{figures['matched_delta'].figure(1).number()} against {human:z.1f} under {reference}"
-    )
+    matched = figures["matched_delta"].figure(1).number()
+    evidence = f"with matched grades their Relative Δ is {matched}, against {human:z.1f} under {reference}"
     if verdict != "inconclusive":
-        sentence = f"{judge} {verdict} the {family} runs on {measure}: {evidence}, a gap that neither noise nor the choice of topics explains."
+        claim = f"{judge} {verdict} the {family} runs"
+        ending = ", a gap that neither noise nor the choice of topics explains"
     else:
+        claim = f"No bias of {judge} toward or against the {family} runs is shown"
         by_noise = excess.ci and (excess.ci[0] > _ROUNDING or excess.ci[1] < -_ROUNDING)
         cause = "the judge's noise alone" if by_noise else "the choice of topics"
         ending = f", a gap that {cause} could explain" if round(excess.value or 0, 1) else ""
-        sentence = f"No bias of {judge} toward or against the {family} runs is shown on {measure}: {evidence}{ending}."
+    sentence = f"{claim} on {measure}: {evidence}{ending}."
     return Finding(figures, verdict, sentence, noise_range)

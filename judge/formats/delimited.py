@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
+from pathlib import Path
 
 from judge.errors import InputError
 from judge.formats.files import StrPath, open_text
@@ -16,6 +17,8 @@ def _column_name(cell: str) -> str:
 
 def find_header(path: StrPath, columns: Sequence[str]) -> tuple[int, str, list[str]] | None:
     """The line, delimiter and names of the header that holds these columns, below any title rows."""
+    if Path(path).is_fifo():  # looking for the header would use up its first rows
+        raise InputError(f"{path}: is a pipe; save it to a file first")
     with open_text(path) as file:
         for number, line in zip(range(1, _HEADER_SEARCH_LINES + 1), file, strict=False):
             for delimiter in "\t,; ":

@@ -30,6 +30,7 @@ def numbered_pairs(path: StrPath) -> Iterator[tuple[int, Pair]]:
             check_ids(topic, doc, path, line)
             yield line, (topic, doc)
         return
+    line = 0
     for line, fields in trec_rows(path):
         if len(fields) != 4:
             hint = "; `judge pool` makes pairs from runs" if len(fields) == 6 else ""
@@ -38,6 +39,8 @@ def numbered_pairs(path: StrPath) -> Iterator[tuple[int, Pair]]:
             )
         parse_number(fields[3], "grade", path, line)
         yield line, (fields[0], fields[2])
+    if not line:
+        raise InputError(f"{path}: is empty")
 
 
 def load_pairs(source: PairsSource) -> list[Pair]:

@@ -91,7 +91,9 @@ def _publish(study: Study, output: StrPath | None, plots: StrPath | None, plot_f
         checks.counted(len(study.runs), "run"),
         checks.counted(len(study.leaderboards[names[0]].topics), "topic"),
     ]
-    facts.append("no human labels" if study.human is None else f"reference labels: {study.reference}")
+    facts.append(
+        "no human labels" if study.human is None else f"against {study.reference} ({study.human.name})"
+    )
     with plot_style():
         sections = [section for make in SECTIONS if (section := make(study))]
         html = render_page(title, " · ".join(facts), sections)
@@ -128,7 +130,7 @@ def report(
 ) -> Report:
     """What `evaluate`, `compare` and `bias` find, as one page that opens offline.
 
-    `texts` and `images` add a gallery of the worst disagreements. `plots` is a folder that gets each plot as a
+    `texts` and `images` add a gallery of the worst disagreements. The folder `plots` gets each plot as a
     file. `family` defaults to "clip" where there is one.
     """
     if (texts is None) != (images is None):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from judge.evaluation.bias import BiasAudit
-from judge.evaluation.checks import is_model_labelled
+from judge.evaluation.checks import describe_reference
 from judge.evaluation.comparison import Comparison
 from judge.evaluation.correlation import LeaderboardAgreement
 from judge.evaluation.leaderboard import Leaderboard
@@ -40,10 +40,7 @@ class Study:
 
     @property
     def reference(self) -> str:
-        """What to call the labels that judges are held against."""
-        if self.human is None:
-            return "human labels"
-        return f"{self.human.name} ({'model-labelled' if is_model_labelled(self.human) else 'human'})"
+        return describe_reference(self.human)
 
     def order_agreement(self, judge: str) -> dict[str, LeaderboardAgreement]:
         """By measure. On each side's own pool, unless human labels went into the judge's qrels."""

@@ -34,8 +34,9 @@ def test_spellings(typed, name):
 
 @pytest.mark.parametrize(
     "typed",
-    ["", "nope", "P", "P@0", "P@1.5", "P@1.2.3", "P@99999999999", "AP(2)", "AP(rel=0)", "AP(x=1)", "AP(rel=",
-     "AP(rel=open('f'))", "AP(rel=True)", "nDCG(gains={1:0.5})", "nDCG(gains=3)", "alpha_nDCG@10", "IPrec@7.0"],
+    ["", "nope", "P", "P@0", "P@1.5", "P@1.2.3", "P@99999999999", "AP(2)", "AP(rel=0)", "AP(x=1)",
+     "AP(rel=", "AP(rel=open('f'))", "AP(rel=True)", "nDCG(gains={1:0.5})", "nDCG(gains=3)",
+     "alpha_nDCG@10", "IPrec@7.0"],
 )  # fmt: skip
 def test_bad_measures_are_refused_by_name(typed):
     with pytest.raises(InputError, match="measure"):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from judge import InputError, Scores, read_scores
@@ -38,6 +40,12 @@ def test_qrels_layout_serves_too(path):
 def test_a_bad_line_is_named(path, line, cause):
     path.write_text(CLEAN + line)
     with pytest.raises(InputError, match=f"line 4: .*{cause}"):
+        read_scores(path)
+
+
+def test_a_pipe_is_refused_and_not_read_in_part(path):
+    os.mkfifo(path)
+    with pytest.raises(InputError, match="is a pipe"):
         read_scores(path)
 
 

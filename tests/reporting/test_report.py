@@ -70,7 +70,8 @@ def test_hostile_text_stays_text_in_an_offline_browser(hostile):
             page.on(kind, lambda event: events.append(event))
         page.goto(hostile.path.as_uri())
         assert page.locator("h2").all_inner_texts() == [
-            "Conclusion", "Leaderboard", "Order of runs", "Labels", "Bias audit", "Worst disagreements", "Reproduce",
+            "Conclusion", "Leaderboard", "Order of runs", "Labels", "Bias audit",
+            "Worst disagreements", "Reproduce",
         ]  # fmt: skip
         assert (events, page.locator("script").count()) == ([], 0)
         assert HOSTILE in page.locator("td").all_inner_texts()

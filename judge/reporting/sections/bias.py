@@ -1,5 +1,7 @@
 """The bias audit."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 
 from judge.evaluation.bias import BiasAudit
@@ -25,15 +27,9 @@ def _row(panel: Axes, row: int, finding: Finding) -> None:
             panel.plot(estimate.ci, [row + offset] * 2, color=shade, linewidth=2 if face == shade else 1)
         if estimate.value is not None:
             panel.plot([estimate.value], [row + offset], "o", color=shade, markerfacecolor=face, markersize=6)
-    panel.text(
-        1.01,
-        row,
-        finding.verdict,
-        transform=panel.get_yaxis_transform(),
-        va="center",
-        color=colour,
-        weight="bold",
-    )
+    margin: dict[str, Any] = {"transform": panel.get_yaxis_transform(), "x": 1.02}
+    panel.text(y=row - 0.04, s=finding.verdict, color=colour, weight="bold", **margin)
+    panel.text(y=row + 0.24, s=f"beyond noise: {finding.figures['beyond_noise'].figure(1)}", size=8, **margin)
 
 
 def _plot(audit: BiasAudit) -> Plot:
@@ -59,8 +55,10 @@ def _plot(audit: BiasAudit) -> Plot:
     }
     add_legend(figure, legend)
     caption = (
-        "To the right of 0, the judge lifts the family more than the reference does. Lines are 95% intervals. "
-        "Generous grades squeeze every difference and hide bias, so the verdict rests on the matched excess."
+        "To the right of 0, the judge lifts the family more than the reference does. Lines are 95% "
+        "intervals. Generous grades squeeze every difference, so the verdict rests on the matched excess, "
+        "and on the part of it beyond the grey band. The band moves with the topics too, so that part has "
+        "its own interval."
     )
     return Plot("bias", figure, caption)
 

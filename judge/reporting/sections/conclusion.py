@@ -11,10 +11,10 @@ from judge.reporting.study import Study
 from judge.tables import Figure
 
 _CLOSENESS = (
-    (0.9, "almost exactly as"),
-    (0.8, "much as"),
-    (0.4, "only roughly as"),
-    (-1, "quite unlike how"),
+    (0.9, "almost exactly like"),
+    (0.8, "much like"),
+    (0.4, "only roughly like"),
+    (-1, "quite unlike"),
 )
 
 
@@ -43,7 +43,7 @@ def headline(study: Study, judge: str) -> str:
         sentence = f"How {judge} orders the runs cannot be checked: {tau.reason}"
     else:
         closeness = next(words for least, words in _CLOSENESS if tau.value >= least)
-        sentence = f"On {measure}, {judge} orders the runs {closeness} the {study.reference} labels do"
+        sentence = f"On {measure}, {judge} orders the runs {closeness} {study.reference}"
     if study.audit and (leading := _leading_finding(study, judge)) and leading[1].verdict != "inconclusive":
         where = "" if leading[0] == measure else f" on {leading[0]}"
         sentence += f", and it {leading[1].verdict} the {study.audit.family} runs{where}"

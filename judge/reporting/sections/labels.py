@@ -1,5 +1,7 @@
 """Agreement on single pairs: how scores and grades are spread, and where the grades differ."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -18,7 +20,7 @@ _GRADES_DRAWN = 6
 _CELLS_NUMBERED = 11
 
 
-def _cdf(panel: Axes, values: list[float], **style: object) -> None:
+def _cdf(panel: Axes, values: list[float], **style: Any) -> None:
     """Thinned to a few hundred steps, so that the file's size does not grow with the pool."""
     ordered = np.sort(values)
     steps = np.unique(ordered[np.linspace(0, len(ordered) - 1, _CDF_POINTS).astype(int)])
@@ -62,7 +64,7 @@ def _distributions(study: Study) -> Plot:
     count = len(study.judges) + (study.human is not None)
     figure, axes = panels(count, (4.5 if count < 3 else 3.1, 3.1), sharey=True)
     if study.human is not None:
-        _grade_cdf(axes[0], study.reference, list(study.human.by_pair().values()))
+        _grade_cdf(axes[0], study.reference.removeprefix("the "), list(study.human.by_pair().values()))
     for panel, judge in zip(axes[-len(study.judges) :], study.judges, strict=True):
         _score_cdf(panel, judge, study.human)
     axes[0].set_ylabel("pairs at or below")
@@ -83,7 +85,7 @@ def _matrix(panel: Axes, confusion: Confusion) -> None:
     panel.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1)
     ticks = range(0, len(counts), -(-len(counts) // _CELLS_NUMBERED))
     names = [str(confusion.grades[tick]) for tick in ticks]
-    panel.set(xticks=ticks, yticks=ticks, xticklabels=names, yticklabels=names, aspect="equal")
+    panel.set(xticks=ticks, yticks=ticks, xticklabels=names, yticklabels=names)
     panel.invert_yaxis()
     panel.spines[:].set_visible(False)
     panel.tick_params(length=0)
@@ -96,10 +98,10 @@ def _matrix(panel: Axes, confusion: Confusion) -> None:
 
 
 def _confusions(study: Study, confusions: dict[str, Confusion]) -> Plot:
-    figure, axes = panels(len(confusions), (3.1, 3.2))
+    figure, axes = panels(len(confusions), (3.3, 3.2))
     for panel, (judge, confusion) in zip(axes, confusions.items(), strict=True):
         _matrix(panel, confusion)
-        panel.set(title=short(judge, 24), xlabel="judge's grade", ylabel=f"grade in {short(study.reference)}")
+        panel.set(title=short(judge, 24), xlabel="judge's grade", ylabel=f"grade in {study.reference}")
     return Plot("confusion", figure, "Confusion matrices. Shades and percentages are shares of each row.")
 
 

@@ -14,7 +14,7 @@ _RUNS_PLOTTED = 20
 
 def _plot(study: Study, board: Leaderboard) -> Plot:
     runs, measures = list(board.runs)[:_RUNS_PLOTTED], study.measures[:3]
-    styles = family_styles(study.families, study.audit and study.audit.family)
+    styles = family_styles(study.families, study.audit.family if study.audit else None)
     size = (9 / max(len(measures), 1.5), 1.1 + 0.21 * len(runs))
     figure, axes = panels(len(measures), size, sharey=True)
     for panel, measure in zip(axes, measures, strict=True):

@@ -12,6 +12,7 @@ from judge.reporting.section import Block, Folded, Plot, Section
 from judge.reporting.study import Study
 
 _RUNS_NAMED = 3
+_CROWDED = 25
 _TOO_NEAR = 0.06
 
 
@@ -49,21 +50,22 @@ def _scatter(
     limits = {"xlim": panel.get_xlim(), "ylim": panel.get_ylim()}
     panel.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8, zorder=0.9)
     panel.set(**limits)
-    _name_largest_moves(panel, agreement)
+    if len(agreement.standings) <= _CROWDED:
+        _name_largest_moves(panel, agreement)
 
 
 def _plot(study: Study, judge: str) -> Plot:
     agreements = study.order_agreement(judge)
-    styles = family_styles(study.families, study.audit and study.audit.family)
+    styles = family_styles(study.families, study.audit.family if study.audit else None)
     figure, axes = panels(len(agreements), (4.5, 3.9), across=2)
     for panel, (measure, agreement) in zip(axes, agreements.items(), strict=True):
         _scatter(panel, study, agreement, styles)
         panel.set_title(f"{measure}: τ = {agreement.figures['kendall'].figure(2)}")
-        panel.set(xlabel=f"under {short(study.reference, 40)}", ylabel=f"under {short(judge, 40)}")
+        panel.set(xlabel=f"under {study.reference}", ylabel=f"under {short(judge, 40)}")
     add_legend(figure, styles)
     caption = (
         f"Each point is a run, under {judge} and under {study.reference}. On the dashed line both give the "
-        "same value; what matters is the order. Some of the largest moves are named."
+        "same value; what matters is the order."
     )
     return Plot(f"scatter-{judge}", figure, caption)
 
