@@ -1,4 +1,4 @@
-"""A model behind OpenAI's chat API or a compatible server. Retries, concurrency and spending are the executor's."""
+"""A model behind OpenAI's chat API or a compatible server. Retries and limits are the executor's."""
 
 import base64
 import json
@@ -146,7 +146,7 @@ class OpenAIJudge:
     def send(self, call: Call) -> Outcome:
         try:
             with self.server.calling() as client:
-                # Not chat.completions.create: the Batch API needs the same body, and gives the same plain reply.
+                # Not chat.completions.create: the Batch API shares this body and plain reply.
                 reply = client.post("/chat/completions", body=call.body, cast_to=object)
         except Fault as fault:
             if fault.status in (404, 405, 501):

@@ -14,7 +14,7 @@ from judge.prompting.templates import Prompt
 NO_LOGPROBS = "no_logprobs"
 MIN_LABEL_MASS = 0.5
 MAX_HIDDEN_SHARE = 0.05
-"""The most probability that a label which the server did not list may have, as a share of the labels' mass."""
+"""The most that a label which the server did not list may hold, as a share of the labels' mass."""
 
 # With the space and line break of raw vocabularies: Ġ and Ċ in byte-level BPE, ▁ in SentencePiece.
 _DECORATION = " \t\r\nĠĊ▁*_`\"'“”[]()#.,:!"

@@ -47,7 +47,7 @@ def score(
     output: StrPath | None = None,
     **options: Unpack[ScoreOptions],
 ) -> Scores:
-    """Score each pair with a judge. Outcomes are stored as they arrive, and stored ones are not asked for again."""
+    """Score each pair with a judge. Outcomes are stored as they arrive, and never asked for again."""
     if output:
         check_writable(output)
         check_not_input(output, pairs, texts, images)

@@ -64,7 +64,7 @@ class BatchClient:
             client.files.delete(file)
 
     def result_lines(self, batch: "Batch") -> Iterator[dict[str, Any]]:
-        """Those of the error file, then those of the output file. A damaged line is a request without a result."""
+        """Those of the error file and the output file. A damaged line is a request without a result."""
         for file in filter(None, (batch.error_file_id, batch.output_file_id)):
             for text in self._download(file).splitlines():
                 with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""The batches that have been ordered and not yet collected. Kept in the store, so that a restart never pays twice."""
+"""Batches that are ordered and not yet collected. Kept in the store, so that a restart never pays twice."""
 
 import base64
 import json

@@ -111,7 +111,7 @@ class LiveRequests:
         *,
         patient: bool,
     ) -> None:
-        """Requests in flight are paid for. After Ctrl-C only prompt replies are awaited; a second one ends that."""
+        """Requests in flight are paid for. After Ctrl-C only prompt replies are awaited."""
         deadline = time.monotonic() + (self._judge.settings.timeout if patient else SECONDS_FOR_LAST_REPLIES)
         announce_at = time.monotonic() + 1
         while (any(t.is_alive() for t in threads) or not arrivals.empty()) and time.monotonic() < deadline:

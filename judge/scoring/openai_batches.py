@@ -1,4 +1,4 @@
-"""Gets a judge's outcomes through OpenAI's Batch API: orders, polls, collects, and orders again what is missing."""
+"""Outcomes through OpenAI's Batch API: orders, polls, collects, and orders again what is missing."""
 
 import logging
 import tempfile
@@ -96,7 +96,7 @@ class Batches:
         return self._finish(stored)
 
     def _order_all(self) -> Finished:
-        """Orders as much as the budget and the server's queue allow. Returns the pairs that cannot be sent."""
+        """Orders what the budget and the server's queue allow. Returns the pairs that cannot be sent."""
         unordered = deque(self.unordered())
         failed: dict[Key, Outcome] = {}
         while unordered and (self._most_open is None or len(self._open) < self._most_open):
@@ -160,7 +160,8 @@ class Batches:
             self._ceiling.learn(outcome.details)
         # Its results, those of other jobs too, are stored before the batch is forgotten.
         self._store.save_by_key(self._judge_id, outcomes.items())
-        self._close(order, Cost.of(self._judge, outcomes.values()))
+        unmetered = any(not o.failure and "input_tokens" not in o.details for o in outcomes.values())
+        self._close(order, Cost.of(self._judge, outcomes.values()), maybe_billed=unmetered)
         yield self._finish(outcomes)
         if stop:
             raise stop
@@ -216,13 +217,13 @@ class Batches:
         self._ledger.write(order)
         raise StoppedEarly(
             f"the server does not have batch {order.batch} or its results ({fault})\n"
-            "Use a key of the project that ordered it. If it is still missing then, its pairs are paid for again."
+            "Use a key of the project that ordered it. If it stays missing, its pairs are paid for again."
         )
 
-    def _close(self, order: Order, cost: Cost | None = None) -> None:
+    def _close(self, order: Order, cost: Cost | None = None, *, maybe_billed: bool = False) -> None:
         self._ledger.remove(order)
         self._open.pop(order.file, None)
-        self._budget.release(order.file, cost)
+        self._budget.release(order.file, cost, maybe_billed=maybe_billed)
         self._client.discard(order.file)
 
     def _finish(self, outcomes: dict[Key, Outcome]) -> Finished:

@@ -9,14 +9,19 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
-from judge.errors import InputError
+from judge.errors import InputError, StoppedEarly
 
 log = logging.getLogger(__name__)
 
 _CORES_A_WORKER = 4
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
-# The second is Ray's switch, on every system, for listening on loopback alone.
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, Ray's switch on every system for listening on loopback alone.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # At Ray's usual 15, any other work on the machine starves the judge.
+    "RAY_worker_niceness": "0",
+}
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,11 @@ def connected(address: str | bool) -> Iterator[None]:
                 _start_private(ray)
             else:
                 ray.init(target, **_QUIET)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"--ray {target}: {' '.join(str(error).split())[:400]}") from None
+        except Exception as error:  # Ray raises plain ones too
+            cause = " ".join(str(error).split())[:400]
+            if target == "local":
+                raise StoppedEarly(f"Ray did not start, as happens on a very busy machine: {cause}") from None
+            raise InputError(f"--ray {target}: {cause}") from None
         yield
     finally:
         ray.shutdown()

@@ -114,19 +114,17 @@ class _PoolThread(threading.Thread):
 
         # What goes wrong is reported in one message, and the job has its own progress bar.
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        threads = str(max(1, int(shape.cores)))
         rows = ray.data.from_items([{"share": n} for n in range(shares)], override_num_blocks=shares)
         rows.context.enable_progress_bars = False
         self._dataset = rows.map_batches(
             Worker,
-            fn_constructor_args=(parcel, mailbox),
+            fn_constructor_args=(parcel, mailbox, max(1, int(shape.cores))),
             compute=ray.data.ActorPoolStrategy(size=shape.workers, max_tasks_in_flight_per_actor=1),
             batch_size=1,
             num_cpus=shape.cores,
             num_gpus=shape.gpus,
             max_restarts=-1,
             max_task_retries=MAX_DEATHS_OF_A_SHARE - 1,
-            runtime_env={"env_vars": {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}},
         )
 
     def run(self) -> None:

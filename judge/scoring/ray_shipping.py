@@ -122,7 +122,7 @@ class Parcel:
 
 
 def _unloaded(judge: Judge) -> Judge:
-    """Less what it has computed, such as its model. It keeps its runtime: the device and precision chosen here."""
+    """Less what it has computed, such as its model, but with the device and precision chosen here."""
     bare = copy.copy(judge)
     for name in list(getattr(bare, "__dict__", ())):
         if name != "runtime" and isinstance(getattr(type(bare), name, None), cached_property):

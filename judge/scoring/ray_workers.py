@@ -1,7 +1,8 @@
-"""The actors of a Ray job: the workers that judge, and the mailbox through which they talk with the driver."""
+"""The actors of a Ray job: the workers that judge, and their mailbox to the driver."""
 
 import asyncio
 import itertools
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -18,7 +19,7 @@ from judge.scoring.ray_shipping import Parcel
 
 @dataclass(frozen=True)
 class NextBatch:
-    """Hands in outcomes, by position in the job, and asks for more of a share. The answer is empty at its end."""
+    """Hands in outcomes, by position in the job, and asks for more of a share, if any is left."""
 
     share: int
     outcomes: list[tuple[int, Outcome]]
@@ -35,7 +36,7 @@ Question: TypeAlias = NextBatch | FilePiece | JudgeError
 
 
 class Mailbox:
-    """A driver cannot be called, so it collects its workers' questions here. Once closed, every answer is None."""
+    """A driver cannot be called, so it collects its workers' questions here. Once closed, it answers None."""
 
     def __init__(self) -> None:
         self._questions: asyncio.Queue[tuple[int, Question]] = asyncio.Queue()
@@ -71,7 +72,9 @@ class Mailbox:
 class Worker:
     """Ray Data hands it the numbers of shares. Their requests come from the driver, a batch at a time."""
 
-    def __init__(self, parcel: Parcel, mailbox: Any) -> None:
+    def __init__(self, parcel: Parcel, mailbox: Any, threads: int) -> None:
+        # Torch reads these when it is imported, which a judge does only as it loads its model.
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
         self._parcel, self._mailbox = parcel, mailbox
 
     def __call__(self, rows: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from judge.judges.openai import OpenAIJudge, Size
 from judge.scoring.store import Store
 from judge.scoring.tokens import guess_image_tokens
 
+_MOST_SHAPES = 256
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -73,7 +75,7 @@ class Budget:
             return fits
 
     def wait_to_hold(self, holder: object, amount: float) -> None:
-        """Requests in flight mostly cost less than was set aside, so the job ends only once there are none."""
+        """Requests in flight mostly cost less than was set aside, so a job ends only once none is left."""
         with self._changed:
             while not self.hold(holder, amount):
                 if not self._held:
@@ -113,7 +115,8 @@ class Ceiling:
     def learn(self, details: Mapping[str, Any]) -> None:
         if "input_tokens" in details:
             shape = details["width"], details["height"]
-            self._most_input[shape] = max(self._most_input.get(shape, 0), details["input_tokens"])
+            if shape in self._most_input or len(self._most_input) < _MOST_SHAPES:
+                self._most_input[shape] = max(self._most_input.get(shape, 0), details["input_tokens"])
             self._most_output = max(self._most_output, details["output_tokens"])
 
     def of(self, size: Size) -> float:

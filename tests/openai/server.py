@@ -1,4 +1,4 @@
-"""A loopback server for the chat, files and batches endpoints. What it sends is checked against the SDK's types."""
+"""A loopback server for chat, files and batches. What it sends is checked against the SDK's types."""
 
 import email
 import hashlib
@@ -31,7 +31,7 @@ def error(status, message="it failed", headers=None, **fields):
 
 
 def completion(text, positions=None, finish="stop", refusal=None, model="m-2026", tokens=INPUT_TOKENS):
-    """`positions` holds, for each token of the reply, the probabilities of tokens, with the chosen one first."""
+    """`positions` holds the probabilities of tokens at each place of the reply, the chosen one first."""
     content = []
     for position in positions or ():
         listed = [{"token": token, "logprob": math.log(p)} for token, p in position.items()]

@@ -80,6 +80,17 @@ def test_the_limit_holds_whatever_the_sizes_of_images_and_texts(job, server, see
     assert 0 < sum(billed) <= limit
 
 
+def test_a_batch_without_usage_counts_as_all_that_was_set_aside(job, server):
+    def reply(body):
+        made = usual_reply(body)
+        made.body["usage"] = None if server.batched else made.body["usage"]
+        return made
+
+    server.reply = reply
+    assert job(*PRICES, "--max-cost", 6, "--batch").status == 1
+    assert 1 < len(server.live + server.batched) * A_REQUEST <= 6
+
+
 def test_a_limit_of_zero_sends_nothing(job, server):
     assert (job(*PRICES, "--max-cost", 0).status, server.paths) == (1, [])
 
