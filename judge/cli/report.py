@@ -19,6 +19,10 @@ def command(
     texts: Annotated[str | None, typer.Option(help="The texts, for a gallery of disagreements.")] = None,
     images: Annotated[str | None, typer.Option(help="The images, for a gallery of disagreements.")] = None,
     direction: options.Direction = "t2i",
+    stress: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="JSON", help="A result saved by `judge stress ... -o`; repeat for several."),
+    ] = None,
     measures: shared.Measures = None,
     baseline: shared.Baseline = None,
     grade_map: shared.GradeMap = None,
@@ -43,6 +47,7 @@ def command(
         texts=texts,
         images=images,
         direction=direction,
+        stress=stress or (),
         measures=measures or (),
         baseline=baseline,
         map=grade_map,

@@ -56,7 +56,7 @@ def judge_(
     kind: stress.Kind = None,
     modality: stress.Modality = None,
     severity: stress.Severity = None,
-    image_size: stress.ImageSize = None,
+    corruption_size: stress.CorruptionSize = None,
     seq2seq: stress.Seq2Seq = None,
     wording: Annotated[
         list[str] | None,
@@ -107,12 +107,34 @@ def judge_(
 
     stress.check_report(report, output, pairs, texts, images, human, *runs or ())
     result = stress_judge(
-        pairs, texts=texts, images=images, human=human, runs=runs, measures=measures or "nDCG@10", sample=sample,
-        suite=suite, kind=kind, modality=modality, severity=severity, image_size=image_size, seq2seq=seq2seq,
-        wording=wording, wordings=wordings, describe=describe, hardest=hardest, encoder=encoder, method=method,
-        thresholds=thresholds, per_topic=per_topic, direction=direction, seed=seed, resamples=resamples,
-        dry_run=dry_run, output=output, **settings,
-    )  # fmt: skip
+        pairs,
+        texts=texts,
+        images=images,
+        human=human,
+        runs=runs,
+        measures=measures or "nDCG@10",
+        sample=sample,
+        suite=suite,
+        kind=kind,
+        modality=modality,
+        severity=severity,
+        corruption_size=corruption_size,
+        seq2seq=seq2seq,
+        wording=wording,
+        wordings=wordings,
+        describe=describe,
+        hardest=hardest,
+        encoder=encoder,
+        method=method,
+        thresholds=thresholds,
+        per_topic=per_topic,
+        direction=direction,
+        seed=seed,
+        resamples=resamples,
+        dry_run=dry_run,
+        output=output,
+        **settings,
+    )
     stress.finish(result, form, report)
 
 
@@ -166,7 +188,7 @@ def retrieval(
     kind: stress.Kind = None,
     modality: stress.Modality = None,
     severity: stress.Severity = None,
-    image_size: stress.ImageSize = None,
+    corruption_size: stress.CorruptionSize = None,
     seq2seq: stress.Seq2Seq = None,
     quantize: Annotated[
         Literal["none", "8bit", "4bit"] | None, typer.Option(help="For every encoder.")
@@ -198,12 +220,34 @@ def retrieval(
 
     stress.check_report(report, output, qrels, images, *texts or ())
     result = stress_retrieval(
-        qrels=qrels, texts=texts, images=images, judge=judge, adapter=adapter, exported=exported, runs=runs,
-        gain_judge=gain_judge, gallery=gallery, sample=sample, distractors=distractors, suite=suite, kind=kind,
-        modality=modality, severity=severity, image_size=image_size, seq2seq=seq2seq, quantize=quantize,
-        device=device, dtype=dtype, windows=windows, direction=direction, seed=seed, resamples=resamples,
-        store=store, dry_run=dry_run, output=output,
-    )  # fmt: skip
+        qrels=qrels,
+        texts=texts,
+        images=images,
+        judge=judge,
+        adapter=adapter,
+        exported=exported,
+        runs=runs,
+        gain_judge=gain_judge,
+        gallery=gallery,
+        sample=sample,
+        distractors=distractors,
+        suite=suite,
+        kind=kind,
+        modality=modality,
+        severity=severity,
+        corruption_size=corruption_size,
+        seq2seq=seq2seq,
+        quantize=quantize,
+        device=device,
+        dtype=dtype,
+        windows=windows,
+        direction=direction,
+        seed=seed,
+        resamples=resamples,
+        store=store,
+        dry_run=dry_run,
+        output=output,
+    )
     stress.finish(result, form, report)
 
 
@@ -220,7 +264,7 @@ def export(
     kind: stress.Kind = None,
     modality: stress.Modality = None,
     severity: stress.Severity = None,
-    image_size: stress.ImageSize = None,
+    corruption_size: stress.CorruptionSize = None,
     seq2seq: stress.Seq2Seq = None,
     direction: options.Direction = "t2i",
     seed: options.Seed = 0,
@@ -231,8 +275,19 @@ def export(
     from judge.stress import exporting
 
     result = exporting.export(
-        output=output, texts=texts, images=images, pairs=pairs, suite=suite, kind=kind, modality=modality,
-        severity=severity, image_size=image_size, seq2seq=seq2seq, direction=direction, seed=seed, store=store,
-    )  # fmt: skip
+        output=output,
+        texts=texts,
+        images=images,
+        pairs=pairs,
+        suite=suite,
+        kind=kind,
+        modality=modality,
+        severity=severity,
+        corruption_size=corruption_size,
+        seq2seq=seq2seq,
+        direction=direction,
+        seed=seed,
+        store=store,
+    )
     show(result, form)
     stress.exit_if(result.failed)

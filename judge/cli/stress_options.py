@@ -37,7 +37,7 @@ Modality = Annotated[
 Severity = Annotated[
     int | None, typer.Option(min=1, max=5, help="Run each graded kind at this one.", rich_help_panel=_PANEL)
 ]
-ImageSize = Annotated[
+CorruptionSize = Annotated[
     int | None,
     typer.Option(
         help="Larger images are scaled to this longest side before they are corrupted. Default: 512.",
@@ -80,7 +80,7 @@ def finish(result: "StressResult | StressPlan", form: Format, report: Path | Non
     if not isinstance(result, StressResult):
         return
     if report:
-        from judge.reporting.stress import write_stress_report
+        from judge.reporting.sections.stress import write_stress_report
 
         write_stress_report(result, report)
     exit_if(result.failed)

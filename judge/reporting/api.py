@@ -28,7 +28,10 @@ from judge.reporting.plots import plot_style, render
 from judge.reporting.section import Plot, plots_in
 from judge.reporting.sections import SECTIONS
 from judge.reporting.sections.conclusion import headline
+from judge.reporting.sections.stress import section as stress_section
 from judge.reporting.study import Collection, Study
+from judge.stress.inputs import several
+from judge.stress.results import StressResult, StressSource, load_stress
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +87,13 @@ def _save_plots(plots: Sequence[Plot], folder: Path, file_format: str) -> list[P
     return list(paths.values())
 
 
-def _publish(study: Study, output: StrPath | None, plots: StrPath | None, plot_format: str) -> Report:
+def _publish(
+    study: Study,
+    stress: Sequence[StressResult],
+    output: StrPath | None,
+    plots: StrPath | None,
+    plot_format: str,
+) -> Report:
     names = list(study.leaderboards)
     title = f"How far to trust {' and '.join(names) if len(names) < 3 else f'{len(names)} judges'}"
     facts = [
@@ -96,6 +105,7 @@ def _publish(study: Study, output: StrPath | None, plots: StrPath | None, plot_f
     )
     with plot_style():
         sections = [section for make in SECTIONS if (section := make(study))]
+        sections[-1:-1] = map(stress_section, stress)  # before the one on reproducing the report
         html = render_page(title, " · ".join(facts), sections)
         if output is not None:
             write_atomically(output, html)
@@ -118,6 +128,7 @@ def report(
     texts: StrPath | None = None,
     images: StrPath | None = None,
     direction: Literal["t2i", "i2t"] = "t2i",
+    stress: StressSource | Iterable[StressSource] = (),
     measures: MeasuresSource = DEFAULT_MEASURES,
     baseline: str | None = None,
     map: GradeMapSource = None,
@@ -131,7 +142,7 @@ def report(
     """What `evaluate`, `compare` and `bias` find, as one page that opens offline.
 
     `texts` and `images` add a gallery of the worst disagreements. The folder `plots` gets each plot as a
-    file. `family` defaults to "clip" where there is one.
+    file. `family` defaults to "clip" where there is one. `stress` adds the results of stress tests.
     """
     if (texts is None) != (images is None):
         raise InputError("the gallery needs both --texts and --images")
@@ -143,6 +154,8 @@ def report(
     names, maps = names or list(DEFAULT_MEASURES), parse_grade_maps(map)
     map_flags = [f"{side}:{format_grade_map(rules)}".lstrip(":") for side, rules in maps.items()]
     run_sources = [runs] if isinstance(runs, str | os.PathLike | Run) else list(runs)
+    stress_sources = several(stress)
+    stressed = [load_stress(source) for source in stress_sources]
 
     with checks.each_warning_once() as cautions:
         warnings = checks.Warnings()
@@ -151,7 +164,15 @@ def report(
         raw = [judge.scores for judge in judges if judge.scores is not None]
         if output is not None:
             files = [getattr(source, "path", None) for source in (*loaded, *qrels, *raw, people)]
-            check_not_input(output, families, texts, images, *files, *(manifest_path(f) for f in files if f))
+            check_not_input(
+                output,
+                *stress_sources,
+                families,
+                texts,
+                images,
+                *files,
+                *(manifest_path(f) for f in files if f),
+            )
         assigned = {} if families is None else assign_families(loaded, families, warnings)
         family = _family_to_audit(family, assigned, warnings)
         if texts is not None and people is None:
@@ -169,6 +190,7 @@ def report(
     flags = {"model": qrels, "scores": raw, "human": people, "families": families, "family": family}
     flags |= {"texts": texts, "images": images, "direction": texts and direction, "measure": names}
     flags |= {
+        "stress": stress_sources,
         "baseline": baseline,
         "map": map_flags,
         "relevant-from": None if relevant_from == 1 else relevant_from,
@@ -187,4 +209,4 @@ def report(
         arguments=_arguments(run_sources, flags),
         warnings=cautions,
     )
-    return _publish(study, output, plots, plot_format)
+    return _publish(study, stressed, output, plots, plot_format)

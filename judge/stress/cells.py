@@ -1,4 +1,4 @@
-"""Cells and notes that the stress tables share. They are made from a result's JSON, so a saved one shows too."""
+"""Cells and notes that the stress tables share. They read a result's JSON, so a saved one shows too."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias

@@ -96,7 +96,7 @@ def export(
     store: StrPath | None = None,
     **options: Unpack[SweepOptions],
 ) -> Export:
-    """Write the clean and the perturbed inputs to a new folder. `pairs` keeps only the items that it names."""
+    """Write the clean and the perturbed inputs to a new folder. `pairs` keeps only the items it names."""
     folder, given = Path(output), dict(options)
     chosen = take_sweep_options(given)
     if given:

@@ -31,9 +31,9 @@ def name_of_judge(figures: Row) -> str:
 def _summary(figures: Row) -> Table:
     names = ("steadiness", "sensitivity", "balance")
     notes = [
-        "Steadiness: mean rank correlation with the clean scores, where the meaning is kept. Sensitivity: mean share "
-        "of the relevant pairs whose grade falls, where it is changed. Balance is their harmonic mean. "
-        "A constant judge gets 0 in each.",
+        "Steadiness: mean rank correlation with the clean scores, where the meaning is kept. Sensitivity: "
+        "mean share of the relevant pairs whose grade falls, where it is changed. Balance is their harmonic "
+        "mean. A constant judge gets 0 in each.",
         interval_note(figures),
     ]
     title = (
@@ -55,8 +55,9 @@ def _scores(figures: Row) -> Table:
         for name, row in figures["perturbations"].items()
     ]
     note = (
-        "Shift: mean change of score, in standard deviations of the clean scores. ρ: rank correlation with them. "
-        "Flipped: share of grades that change at the clean thresholds. Unchanged inputs count; failed pairs do not."
+        "Shift: mean change of score, in standard deviations of the clean scores. ρ: rank correlation with "
+        "them. Flipped: share of grades that change at the clean thresholds. Unchanged inputs count; failed "
+        "pairs do not."
     )
     return Table("Scores and grades", ["perturbation", "meaning", "unchanged", *_MOVEMENT], rows, [note])
 
@@ -88,9 +89,9 @@ def _verdicts(figures: Row, noun: str, entries: Mapping[str, Row]) -> Table:
         clean = max(agreements, key=lambda agreement: agreement["pairs"])
         binary = ", as relevant or not since the scales differ" if figures["kappa_is_binary"] else ""
         notes.append(
-            f"On clean input κ is {figure(clean, 'clean_kappa')}{binary}, and ρ between scores and people's grades "
-            f"is {figure(clean, 'clean_spearman')}. RR is the figure over its clean value. κ can rise when the "
-            "clean grades are too generous and scores sink; ρ cannot."
+            f"On clean input κ is {figure(clean, 'clean_kappa')}{binary}, and ρ between scores and people's "
+            f"grades is {figure(clean, 'clean_spearman')}. RR is the figure over its clean value. κ can rise "
+            "when the clean grades are too generous and scores sink; ρ cannot."
         )
     if measures:
         notes.append("τ: Kendall's, between this leaderboard and the clean one.")
@@ -109,9 +110,9 @@ def _consistency(figures: Row) -> Table:
             [f"100 × sum over {count}", "", *(figure(about["sum"], key, 1) for key in _CONSISTENCIES)]
         )
     notes = [
-        f"Cosines under {about['encoder']} of the description with the clean image (cross-modality) and with the "
-        "clean description (output-only). Above chance: less the mean cosine with the other images' ones, which "
-        "is 0 for a model that always says the same. The sum leaves out the blank image.",
+        f"Cosines under {about['encoder']} of the description with the clean image (cross-modality) and with "
+        "the clean description (output-only). Above chance: less the mean cosine with the other images' "
+        "ones, which is 0 for a model that always says the same. The sum leaves out the blank image.",
         interval_note({"intervals": figures["intervals"] | {"covers": "images"}}),
     ]
     columns = ["perturbation", "failed", *_CONSISTENCIES.values()]

@@ -21,8 +21,8 @@ from judge.stress.kinds import Rewriter, Setting
 
 Record = TypeVar("Record", TextRecord, ImageRecord)
 
-DEFAULT_IMAGE_SIZE = 512
-_LARGEST_IMAGE_SIZE = 2048
+DEFAULT_CORRUPTION_SIZE = 512
+_LARGEST_SIZE = 2048
 _NOT_PROSE = re.compile(r"(^|_)(id|url|path)$")
 
 
@@ -73,13 +73,13 @@ class Perturber:
     rewriter: Rewriter
     cache: FeatureCache
     seed: int = 0
-    image_size: int = DEFAULT_IMAGE_SIZE
+    corruption_size: int = DEFAULT_CORRUPTION_SIZE
     dry: bool = False
 
     def __post_init__(self) -> None:
-        if not MIN_SIDE <= self.image_size <= _LARGEST_IMAGE_SIZE:
+        if not MIN_SIDE <= self.corruption_size <= _LARGEST_SIZE:
             raise InputError(
-                f"--image-size must be from {MIN_SIDE} to {_LARGEST_IMAGE_SIZE}, not {self.image_size}"
+                f"--corruption-size must be from {MIN_SIDE} to {_LARGEST_SIZE}, not {self.corruption_size}"
             )
 
     def texts(self, setting: Setting, clean: Mapping[str, TextRecord]) -> Perturbed[TextRecord]:
@@ -107,10 +107,10 @@ class Perturber:
         spill = Spill()
 
         def fit(record: ImageRecord) -> ImageRecord:
-            if max(Image.open(BytesIO(record.read())).size) <= self.image_size:
+            if max(Image.open(BytesIO(record.read())).size) <= self.corruption_size:
                 return record
             return self._derived(
-                record, "fitted", spill, lambda: decode_image(record.read(), self.image_size)
+                record, "fitted", spill, lambda: decode_image(record.read(), self.corruption_size)
             )
 
         return {**images, **Perturbed.of(images, fit, "Scaling large images").records}
@@ -119,7 +119,7 @@ class Perturber:
         spill = Spill()
 
         def corrupt(record: ImageRecord) -> Image.Image | None:
-            pixels = np.asarray(decode_image(record.read(), self.image_size))
+            pixels = np.asarray(decode_image(record.read(), self.corruption_size))
             corrupted = setting.kind.apply(pixels, setting.draw(self.seed, record.id, self.rewriter))
             return None if np.array_equal(corrupted, pixels) else Image.fromarray(corrupted)
 
@@ -131,7 +131,7 @@ class Perturber:
     def _derived(
         self, record: ImageRecord, step: str, spill: Spill, draw: Callable[[], Image.Image | None]
     ) -> ImageRecord:
-        recipe = {"corruption": step, "seed": self.seed, "size": self.image_size}
+        recipe = {"corruption": step, "seed": self.seed, "size": self.corruption_size}
         name = f"{record.digest} {record.id}"
         if self.dry:
             unseen = hashlib.sha256(repr((recipe, name)).encode()).digest()

@@ -100,6 +100,8 @@ class StressPlan:
     calls: dict[str, dict[str, int]]
     """By step, and then by what is called."""
     note: str
+    cost: Mapping[str, Any] | None = None
+    """Estimated tokens and money, for a judge behind an API."""
 
     def totals(self) -> dict[str, int]:
         names = dict.fromkeys(name for step in self.calls.values() for name in step)
@@ -107,7 +109,13 @@ class StressPlan:
 
     def to_dict(self) -> dict[str, Any]:
         totals = self.totals()
-        return {"version": 1, "model_calls": sum(totals.values()), "totals": totals, "steps": self.calls}
+        return {
+            "version": 1,
+            "model_calls": sum(totals.values()),
+            "totals": totals,
+            "steps": self.calls,
+            "cost": self.cost,
+        }
 
     def tables(self) -> list[Table]:
         totals = self.totals()
@@ -116,4 +124,11 @@ class StressPlan:
             for step, calls in [*self.calls.items(), ("total", totals)]
         ]
         title = f"Dry run: at most {sum(totals.values()):,} model calls"
-        return [Table(title, ["step", *totals], rows, [self.note])]
+        notes = [self.note]
+        if self.cost:
+            money = "" if self.cost["money"] is None else f", which cost {self.cost['money']:.4g}"
+            notes.append(
+                f"About {self.cost['input_tokens']:,} input and {self.cost['output_tokens']:,} output tokens"
+                f"{money}: a rough guess until the store holds some of this model's usage."
+            )
+        return [Table(title, ["step", *totals], rows, notes)]

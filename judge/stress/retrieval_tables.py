@@ -29,8 +29,8 @@ def protocol_note(figures: Row) -> str:
         else "all of it is"
     )
     return (
-        f"{sample['texts']:,} texts search {gallery['images']:,} images, and {sample['images']:,} images search "
-        f"{gallery['texts']:,} texts. Where the perturbed side is the gallery, {which}."
+        f"{sample['texts']:,} texts search {gallery['images']:,} images, and {sample['images']:,} images "
+        f"search {gallery['texts']:,} texts. Where the perturbed side is the gallery, {which}."
     )
 
 
@@ -42,7 +42,8 @@ def _clean(figures: Row) -> Table:
         for direction, clean in system["clean"].items()
     ]
     gains = (
-        f"DCG_CM: a match gains 1, and another item its cosine with the clean query under {figures['gain_judge']}."
+        "DCG_CM: a match gains 1, and another item its cosine with the clean query under "
+        f"{figures['gain_judge']}."
         if figures["gain_judge"]
         else "DCG_CM needs --gain-judge."
     )
@@ -115,7 +116,7 @@ def _direction(figures: Row, name: str, system: Row, direction: str) -> Table:
         if direction in row
     ]
     columns = ["perturbation", "unchanged", "failed", *measures, "RR", "fell", "rose", "held"]
-    note = "Fell, rose, held: shares of the queries, by their rsum. Unchanged inputs count; failed ones are left out."
+    note = "Fell, rose, held: shares of queries, by their rsum. Unchanged inputs count; failed ones do not."
     return Table(f"{name}: {DIRECTIONS[direction]}", columns, rows, [note])
 
 
@@ -133,10 +134,16 @@ def worst_falls(figures: Row) -> Table:
     falls.sort(key=lambda entry: entry[3]["rank_before"] / (entry[3]["rank_after"] or float("inf")))
     rows: list[list[Cell]] = [
         [
-            name, setting, direction, fall["rank_before"], Figure(fall["rank_after"], digits=0), fall["image"],
-            fall["text"], fall.get("perturbed_text", ""),
+            name,
+            setting,
+            direction,
+            fall["rank_before"],
+            Figure(fall["rank_after"], digits=0),
+            fall["image"],
+            fall["text"],
+            fall.get("perturbed_text", ""),
         ]
         for name, setting, direction, fall in falls[:_FALLS_SHOWN]
-    ]  # fmt: skip
+    ]
     columns = ["system", "perturbation", "direction", "rank", "fell to", "image", "text", "perturbed text"]
     return Table("Worst falls" + (" where the meaning is kept" if kept else ""), columns, rows)

@@ -26,7 +26,7 @@ class Seq2Seq:
             self._model = load_model(AutoModelForSeq2SeqLM, checkpoint, runtime)
 
     def answers(self, prompts: Sequence[str], beams: int) -> Iterator[dict[str, list[str]]]:
-        """Parts of the result. A prompt that is too long gets no answer, and so does one whose answer runs on."""
+        """Parts of the result. A prompt gets no answer if it is too long, or if the answer runs on."""
         lengths = {prompt: len(self._tokenizer(prompt, verbose=False).input_ids) for prompt in prompts}
         yield {prompt: [] for prompt in prompts if lengths[prompt] > _LONGEST_PROMPT}
         ordered = sorted(

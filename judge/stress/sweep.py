@@ -12,7 +12,7 @@ from judge.judges.features import FeatureCache
 from judge.scoring.store import store_folder
 from judge.stress.catalogue import Names, choose, is_quick
 from judge.stress.kinds import Need, Setting
-from judge.stress.perturbing import DEFAULT_IMAGE_SIZE, Perturbed, Perturber
+from judge.stress.perturbing import DEFAULT_CORRUPTION_SIZE, Perturbed, Perturber
 from judge.stress.requirements import require
 from judge.stress.rewriter import DEFAULT_SEQ2SEQ, StoredRewriter
 
@@ -29,7 +29,7 @@ class SweepOptions(TypedDict, total=False):
     modality: str | None
     severity: int | None
     seed: int | None
-    image_size: int | None
+    corruption_size: int | None
     seq2seq: StrPath | None
 
 
@@ -53,7 +53,7 @@ class Sweep:
         modality: str | None = None,
         severity: int | None = None,
         seed: int = 0,
-        image_size: int = DEFAULT_IMAGE_SIZE,
+        corruption_size: int = DEFAULT_CORRUPTION_SIZE,
         seq2seq: StrPath = DEFAULT_SEQ2SEQ,
     ) -> None:
         """`settings` are those of an export, for which nothing needs to be installed."""
@@ -61,11 +61,11 @@ class Sweep:
         self.is_quick = settings is None and is_quick(suite, kind)
         self.cache = FeatureCache(store_folder(store))
         self.rewriter = StoredRewriter(os.fspath(seq2seq), self.cache, dry=dry)
-        self.perturber = Perturber(self.rewriter, self.cache, seed, image_size, dry)
+        self.perturber = Perturber(self.rewriter, self.cache, seed, corruption_size, dry)
         self.seed = seed
         needs = {need for setting in self.settings for need in setting.kind.needs if settings is None}
         require(needs)
-        self.about: dict[str, Any] = {"seed": seed, "image_size": image_size}
+        self.about: dict[str, Any] = {"seed": seed, "corruption_size": corruption_size}
         if Need.SEQ2SEQ in needs:
             self.about["seq2seq"] = self.rewriter.identity
 
@@ -85,7 +85,7 @@ class Sweep:
         return any(setting.kind.modality == modality for setting in self.settings)
 
     def sample(self, ids: Iterable[str], size: int | None, quick_size: int) -> list[str]:
-        """Sorted. 0 takes all; so does None, except in the quick suite. A larger sample holds a smaller one."""
+        """Sorted. 0 takes all; so does None, except in the quick suite. Larger samples hold smaller ones."""
         if size is not None and size < 0:
             raise InputError(f"the sample size must not be negative, not {size}")
         size = quick_size if size is None and self.is_quick else size

@@ -24,6 +24,7 @@ from judge.stress.encoders import DEFAULT_ENCODER, EncoderSource, dual_encoder
 from judge.stress.inputs import load_images, load_texts, several, sides_of
 from judge.stress.judging.bench import Bench
 from judge.stress.judging.descriptions import DESCRIBING_PROMPT, Describing
+from judge.stress.judging.scorer import Scorer
 from judge.stress.judging.trial import Trial
 from judge.stress.judging.wordings import reworded
 from judge.stress.perturbing import subset
@@ -64,9 +65,9 @@ def stress_judge(
 
     The pairs default to those of `human`, or else to the top 10 of `runs`; `sample` is a number of topics.
     `wording` names other prompts, and `wordings` adds built-in ones. `describe` is a number of images that a
-    VLM describes, clean and corrupted; it needs no pairs. With `dry_run` the result is the number of model calls.
+    VLM describes, clean and corrupted; it needs no pairs. `dry_run` only counts the model calls.
     """
-    running: dict[str, Any] = {"direction": "t2i"} | {name: v for name, v in options.items() if v is not None}
+    running: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     chosen, spec = take_sweep_options(running), running.pop("judge", DEFAULT_JUDGE)
     settings = {name: running.pop(name) for name in JudgeOptions.__annotations__ if name in running}
     if describe < 0 or hardest < 0:
@@ -82,12 +83,12 @@ def stress_judge(
         raise InputError("there are no pairs to judge; give PAIRS, --human or --runs")
 
     with Sweep(running.get("store"), dry=dry_run, **chosen) as sweep:
-        judges = _Judges(spec, settings, sweep.cache)
+        judges, scorer = _Judges(spec, settings, sweep.cache), Scorer(running)
         trial = describing = None
         if wanted:
             if texts is None:
                 raise InputError("give --texts, which the pairs need")
-            bench = _bench(wanted, texts, images, sweep, sample, running)
+            bench = _bench(wanted, texts, images, sweep, sample, scorer)
             judge = judges.own()
             others = reworded(judge, judges.with_prompt, bench.collection["text"], several(wording), wordings)
             trial = Trial(judge, others, bench, grading, labels, systems, parse_measures(measures))
@@ -100,9 +101,9 @@ def stress_judge(
                 judges.with_prompt(DESCRIBING_PROMPT),
                 dual_encoder(encoder or DEFAULT_ENCODER, {}, sweep.cache),
             )
-            describing = Describing.of(describer, comparer, shown, sweep.settings, sweep.perturber, running)
+            describing = Describing.of(describer, comparer, shown, sweep.settings, sweep.perturber, scorer)
         if dry_run:
-            return _plan(sweep, trial, describing)
+            return _plan(sweep, scorer, trial, describing)
 
         pictures = Pictures()
         figures = {
@@ -117,7 +118,9 @@ def stress_judge(
         if describing:
             figures.setdefault("judge", dict(describing.describer.identity))
             figures["consistency"] = describing.run(bootstrap, hardest, pictures)
-    result = StressResult(figures | {"some_failed": _some_failed(figures)}, pictures)
+    result = StressResult(
+        figures | {"cost": scorer.cost.to_dict(), "some_failed": _some_failed(figures)}, pictures
+    )
     if output:
         result.write(output)
     return result
@@ -157,17 +160,19 @@ def _bench(
     images: ImagesSource,
     sweep: Sweep,
     sample: int | None,
-    running: dict[str, Any],
+    scorer: Scorer,
 ) -> Bench:
     topics = set(sweep.sample({topic for topic, _ in pairs}, sample, QUICK_TOPICS))
     kept = sorted(pair for pair in pairs if pair[0] in topics)
-    text_ids, image_ids = sides_of(kept, running["direction"])
+    direction = scorer.options.get("direction", "t2i")
+    text_ids, image_ids = sides_of(kept, direction)
     collection: dict[str, Any] = {
         "text": load_texts(texts, text_ids),
         "image": load_images(images, image_ids),
     }
-    # An ensemble's means must stay those of the clean collection, whatever is perturbed.
-    return Bench(kept, collection, sweep.perturber, {"reference": (texts, images), **running})
+    return Bench(
+        kept, collection, sweep.perturber, scorer, direction, scorer.options.get("reference", (texts, images))
+    )
 
 
 def _to_describe(images: ImagesSource, count: int, sweep: Sweep) -> dict[str, Any]:
@@ -176,13 +181,12 @@ def _to_describe(images: ImagesSource, count: int, sweep: Sweep) -> dict[str, An
     return subset(images, sweep.sample(images, count, count))
 
 
-def _plan(sweep: Sweep, trial: Trial | None, describing: Describing | None) -> StressPlan:
+def _plan(sweep: Sweep, scorer: Scorer, trial: Trial | None, describing: Describing | None) -> StressPlan:
     calls = trial.calls(sweep) if trial else {}
     for step, count in (describing.calls() if describing else {}).items():
         calls.setdefault(step, {})["descriptions"] = count
-    return StressPlan(
-        calls, "What the store holds is not counted. A dual encoder encodes each text and image once."
-    )
+    note = "What the store holds is not counted. A dual encoder encodes each text and image once."
+    return StressPlan(calls, note, scorer.cost.to_dict() if scorer.cost.input_tokens else None)
 
 
 def _some_failed(figures: dict[str, Any]) -> bool:

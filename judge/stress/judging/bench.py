@@ -7,8 +7,8 @@ from typing import Any
 
 from judge.formats.qrels import Pair
 from judge.formats.scores import Scores
-from judge.scoring.api import dry_run, score
 from judge.stress.inputs import text_and_image
+from judge.stress.judging.scorer import Scorer
 from judge.stress.kinds import Setting
 from judge.stress.perturbing import Perturbed, Perturber
 
@@ -19,8 +19,10 @@ class Bench:
     collection: Mapping[str, Mapping[str, Any]]
     """Clean records by modality and id."""
     perturber: Perturber
-    options: Mapping[str, Any]
-    """Those of `score` that are not the judge's."""
+    scorer: Scorer
+    direction: str = "t2i"
+    reference: Any = None
+    """The clean collection, whose means an ensemble keeps whatever is perturbed."""
 
     @cached_property
     def _fitted(self) -> Mapping[str, Any]:
@@ -37,9 +39,7 @@ class Bench:
 
     def pairs_with(self, modality: str, ids: Collection[str]) -> list[Pair]:
         side, wanted = ("text", "image").index(modality), set(ids)
-        return [
-            pair for pair in self.pairs if text_and_image(pair, self.options["direction"])[side] in wanted
-        ]
+        return [pair for pair in self.pairs if text_and_image(pair, self.direction)[side] in wanted]
 
     def resized(self) -> list[Pair]:
         """The pairs whose image is scaled down before it is corrupted."""
@@ -50,11 +50,12 @@ class Bench:
 
     def score(self, judge: Any, pairs: list[Pair], **replaced: Mapping[str, Any]) -> Scores:
         """`text=` or `image=` stands in for the clean records."""
-        return score(pairs, **self._arguments(judge, replaced)) if pairs else Scores({})
+        return self.scorer.score(pairs, **self._arguments(judge, replaced))
 
     def calls(self, judge: Any, pairs: list[Pair], **replaced: Mapping[str, Any]) -> int:
-        return dry_run(pairs, **self._arguments(judge, replaced)).requests if pairs else 0
+        return self.scorer.calls(pairs, **self._arguments(judge, replaced))
 
     def _arguments(self, judge: Any, replaced: Mapping[str, Any]) -> dict[str, Any]:
         records = {**self.collection, **replaced}
-        return {"texts": records["text"], "images": records["image"], "judge": judge, **self.options}
+        sides = {"texts": records["text"], "images": records["image"]}
+        return {**sides, "judge": judge, "direction": self.direction, "reference": self.reference}

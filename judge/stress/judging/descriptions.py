@@ -12,6 +12,7 @@ from judge.evaluation.measures import Floats
 from judge.formats.records import ImageRecord, TextRecord
 from judge.stress.encoders import DualEncoder, Vectors, embed, name_of_encoder
 from judge.stress.judging.bench import Bench
+from judge.stress.judging.scorer import Scorer
 from judge.stress.judging.statistics import Resampled
 from judge.stress.judging.wordings import PROMPTS
 from judge.stress.kinds import Setting
@@ -39,13 +40,13 @@ class Describing:
         images: Mapping[str, ImageRecord],
         settings: Sequence[Setting],
         perturber: Perturber,
-        options: Mapping[str, Any],
+        scorer: Scorer,
     ) -> "Describing":
         corruptions = [setting for setting in settings if setting.kind.modality == "image"]
         if not corruptions:
             raise InputError("--describe needs image corruptions; try --suite mmcbench-hard")
         collection: dict[str, Any] = {"text": {_TOPIC: TextRecord(_TOPIC, {"text": ""})}, "image": images}
-        bench = Bench([(_TOPIC, id) for id in images], collection, perturber, {**options, "direction": "t2i"})
+        bench = Bench([(_TOPIC, id) for id in images], collection, perturber, scorer)
         return cls(describer, encoder, bench, corruptions)
 
     def calls(self) -> dict[str, int]:

@@ -139,7 +139,9 @@ class Trial:
             wording = self.wordings.pop(0)
             scores = self.bench.score(wording.judge, list(before), text=wording.texts)
             after = pair_scores(scores)
-            figures = yardstick.compare(before, after, after.keys(), same_scale=wording.same_scale, manifest=scores.manifest).figures
+            figures = yardstick.compare(
+                before, after, after.keys(), same_scale=wording.same_scale, manifest=scores.manifest
+            ).figures
             failed = len(self.bench.pairs) - len(after)
             rows[wording.name] = figures | {"same_scale": wording.same_scale, "failed_pairs": failed}
         return rows

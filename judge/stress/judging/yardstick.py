@@ -54,9 +54,15 @@ class Yardstick:
         return bool(self.grading and self.human and max(self.human.values()) != max(self.grading["scale"]))
 
     def compare(
-        self, before: PairScores, after: PairScores, changed: Set[Pair], *, same_scale: bool = True, manifest: Manifest | None = None
+        self,
+        before: PairScores,
+        after: PairScores,
+        changed: Set[Pair],
+        *,
+        same_scale: bool = True,
+        manifest: Manifest | None = None,
     ) -> Contrast:
-        """Over the pairs that both sides scored. On another scale, grades are cut to be as frequent as before.
+        """Over the pairs that both sides scored. On another scale, grades are made as frequent as before.
 
         `manifest` is that of `after`, where another prompt gave it.
         """
@@ -98,7 +104,9 @@ class Yardstick:
         noticed = drawn.where(could_fall).mean(moves["fell"][could_fall])
         return Contrast(row, np.nan_to_num(ranks).clip(0), np.nan_to_num(noticed))
 
-    def _grades(self, pairs: Sequence[Pair], side: PairScores, manifest: Manifest | None = None) -> NDArray[np.int64]:
+    def _grades(
+        self, pairs: Sequence[Pair], side: PairScores, manifest: Manifest | None = None
+    ) -> NDArray[np.int64]:
         assert self.grading is not None
         values, replies = np.array([side[pair][0] for pair in pairs]), {pair: side[pair][1] for pair in pairs}
         scores = Scores(_by_topic(pairs, values), manifest=manifest or self.clean.manifest, replies=replies)

@@ -61,8 +61,8 @@ def stress_retrieval(
     """Recall and DCG_CM in both directions under each perturbation, for each system and each set of texts.
 
     The systems are the dual encoders in `judge`, the first of them with each `adapter`, and the folders in
-    `runs`, which were made from the export `exported`. `sample` is a number of images, asked with their texts.
-    With `dry_run` the result is the number of model calls.
+    `runs`, which were made from the export `exported`. `sample` is a number of images, asked with their
+    texts. `dry_run` only counts the model calls.
     """
     settings: dict[str, Any] = dict(options)
     chosen = take_sweep_options(settings)
@@ -105,7 +105,11 @@ def stress_retrieval(
         figures: dict[str, Any] = {
             "version": 1,
             "kind": RETRIEVAL,
-            **({name: export.manifest[name] for name in ("seed", "image_size")} if export else sweep.about),
+            **(
+                {name: export.manifest[name] for name in ("seed", "corruption_size")}
+                if export
+                else sweep.about
+            ),
             "gallery": {"texts": len(next(iter(sets.values()))), "images": len(photos)},
             "sample": {"texts": len(task.units["t2i"]), "images": len(asked)},
             "distractors": "clean" if clean_distractors else "perturbed",

@@ -26,7 +26,7 @@ def _counts(text: str) -> list[float]:
 
 
 def granularity(texts: Mapping[str, TextRecord], task: Task) -> dict[str, Any]:
-    """Means over the texts that are asked; the depth is a mean over their nouns, in the most frequent sense."""
+    """Means over the texts asked; the depth is a mean over their nouns, in the most frequent sense."""
     queries = list(task.units["t2i"])
     rows = np.array([_counts(texts[id].text) for id in queries], float).T
     count, known_nouns, depth, *totals = task.sums("t2i", queries, rows)

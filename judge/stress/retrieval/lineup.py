@@ -45,8 +45,8 @@ def text_sets(
         check_holds(name, "text", texts, needed)
         if odd := sorted(texts.keys() ^ sets[first].keys()):
             raise InputError(
-                f"the text sets {first} and {name} differ in the ids {some_of(odd)}, so their galleries would not "
-                "be comparable; give them the same ids, or use --gallery judged"
+                f"the text sets {first} and {name} differ in the ids {some_of(odd)}, so their galleries "
+                "would not be comparable; give them the same ids, or use --gallery judged"
             )
     return sets
 
@@ -54,8 +54,8 @@ def text_sets(
 def check_holds(source: object, noun: str, records: Mapping[str, Any], needed: list[str]) -> None:
     if missing := [id for id in needed if id not in records]:
         raise InputError(
-            f"{source}: lacks {len(missing):,} of the {noun}s that the qrels match: {some_of(missing)}; its ids "
-            f"look like {some_of(records, 3)}. If the qrels' topics are images, give --direction i2t"
+            f"{source}: lacks {len(missing):,} of the {noun}s that the qrels match: {some_of(missing)}; its "
+            f"ids look like {some_of(records, 3)}. If the qrels' topics are images, give --direction i2t"
         )
 
 

@@ -33,7 +33,7 @@ def matches_of(qrels: Qrels, direction: str) -> dict[str, dict[str, set[str]]]:
 class Task:
     matches: Mapping[str, Mapping[str, set[str]]]
     units: Mapping[str, Mapping[str, int]]
-    """For each direction, the queries asked, each with its column of `weights`: an image's texts share one."""
+    """For each direction, the queries asked, with their columns of `weights`: an image's texts share one."""
     weights: Floats
     clean_distractors: bool
     """Whether a query meets only its own matches in perturbed form, and the rest of the gallery clean."""

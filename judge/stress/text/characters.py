@@ -36,11 +36,12 @@ _CYRILLIC_TWINS = dict(
     zip("aceijopsxy", "\u0430\u0441\u0435\u0456\u0458\u043e\u0440\u0455\u0445\u0443", strict=True)
 )
 _SPELLING_SLIPS = (
-    (r"ie", "ei"), (r"ei", "ie"), (r"([b-df-hj-np-tv-z])\1", r"\1"), (r"(?<=[aeiou])([lmnprst])(?=[aeiou])", r"\1\1"),
-    (r"ph", "f"), (r"ck", "k"), (r"^wh", "w"), (r"ight", "ite"), (r"ough", "u"), (r"tion", "shun"), (r"ea", "ee"),
-    (r"ee", "ea"), (r"oa", "o"), (r"ou", "ow"), (r"ow(?=[a-z])", "ou"), (r"ai", "ay"), (r"[iu]r", "er"),
-    (r"(?<=..)er$", "ur"), (r"(?<=[^aeiou])le$", "el"), (r"(?<=..[^aeiou])y$", "ey"), (r"c(?=[eiy])", "s"),
-    (r"(?<=..)ing$", "in"), (r"(?<=..)an$", "en"), (r"(?<=...)e$", ""),
+    (r"ie", "ei"), (r"ei", "ie"), (r"([b-df-hj-np-tv-z])\1", r"\1"),
+    (r"(?<=[aeiou])([lmnprst])(?=[aeiou])", r"\1\1"), (r"ph", "f"), (r"ck", "k"), (r"^wh", "w"),
+    (r"ight", "ite"), (r"ough", "u"), (r"tion", "shun"), (r"ea", "ee"), (r"ee", "ea"), (r"oa", "o"),
+    (r"ou", "ow"), (r"ow(?=[a-z])", "ou"), (r"ai", "ay"), (r"[iu]r", "er"), (r"(?<=..)er$", "ur"),
+    (r"(?<=[^aeiou])le$", "el"), (r"(?<=..[^aeiou])y$", "ey"), (r"c(?=[eiy])", "s"), (r"(?<=..)ing$", "in"),
+    (r"(?<=..)an$", "en"), (r"(?<=...)e$", ""),
 )  # fmt: skip
 
 
@@ -141,8 +142,8 @@ KINDS = (
     _one_typo("extra_char", "Add one keyboard neighbour after a character", _extra_nearby),
     _one_typo("nearby_char", "Replace one character by a keyboard neighbour", _nearby),
     Kind(
-        "probability_based_letter_change", "text", "typo", "Replace a letter in each word with probability 0.1",
-        (Source.HENDRIKSEN,), _by_chance, levels=(0.1,),
+        "probability_based_letter_change", "text", "typo",
+        "Replace a letter in each word with probability 0.1", (Source.HENDRIKSEN,), _by_chance, levels=(0.1,),
     ),
     _graded("ocr", "misread a character as OCR does", _lookup(_OCR), *_BOTH),
     _graded("typos", "insert, delete, replace or swap a character", _any_typo, Source.ADAROBUSTNESS),

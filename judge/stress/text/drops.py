@@ -34,18 +34,28 @@ KINDS = (
     _mask("drop_one_noun", "one noun", lambda words, draw: one_of(words.tagged(NOUN), draw), Need.TAGGER),
     _mask("drop_verbs", "every verb", lambda words, _: words.tagged(VERB), Need.TAGGER),
     _mask("drop_one_verb", "one verb", lambda words, draw: one_of(words.tagged(VERB), draw), Need.TAGGER),
-    _mask("drop_nouns_and_verbs", "every noun and verb", lambda words, _: words.tagged(NOUN, VERB), Need.TAGGER),
+    _mask(
+        "drop_nouns_and_verbs", "every noun and verb", lambda words, _: words.tagged(NOUN, VERB), Need.TAGGER
+    ),
     _mask("only_nouns", "all but the nouns", lambda words, _: _all_but(words, NOUN), Need.TAGGER),
     _mask("only_verbs", "all but the verbs", lambda words, _: _all_but(words, VERB), Need.TAGGER),
     _mask(
-        "only_nouns_and_verbs", "all but the nouns and verbs", lambda words, _: _all_but(words, NOUN, VERB),
+        "only_nouns_and_verbs",
+        "all but the nouns and verbs",
+        lambda words, _: _all_but(words, NOUN, VERB),
         Need.TAGGER,
     ),
     _mask("drop_first", "the first word", lambda words, _: [0]),
     _mask("drop_last", "the last word", lambda words, _: [len(words) - 1]),
     _mask("drop_first_and_last", "the first and the last word", lambda words, _: [0, len(words) - 1]),
     Kind(
-        "random_word_delete", "text", "drop", "Delete a share of the words",
-        (Source.ADAROBUSTNESS, Source.MMCBENCH), _delete_words, False, RATES,
+        "random_word_delete",
+        "text",
+        "drop",
+        "Delete a share of the words",
+        (Source.ADAROBUSTNESS, Source.MMCBENCH),
+        _delete_words,
+        False,
+        RATES,
     ),
-)  # fmt: skip
+)

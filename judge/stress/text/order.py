@@ -63,16 +63,26 @@ def _shuffle(
 
 
 KINDS = (
-    _shuffle("shuffle_nouns_and_adj", "Permute the nouns, and the adjectives", _nouns_and_adjectives, Need.TAGGER),
+    _shuffle(
+        "shuffle_nouns_and_adj", "Permute the nouns, and the adjectives", _nouns_and_adjectives, Need.TAGGER
+    ),
     _shuffle("shuffle_all_words", "Permute all words", _all_words, also=(Source.ADAROBUSTNESS,)),
     _shuffle(
-        "shuffle_allbut_nouns_and_adj", "Permute all words but the nouns and adjectives",
-        _all_but_nouns_and_adjectives, Need.TAGGER,
+        "shuffle_allbut_nouns_and_adj",
+        "Permute all words but the nouns and adjectives",
+        _all_but_nouns_and_adjectives,
+        Need.TAGGER,
     ),
     _shuffle("shuffle_within_trigrams", "Permute the words within each group of three", _within_trigrams),
     _shuffle("shuffle_trigrams", "Permute the groups of three words", _of_trigrams),
     Kind(
-        "random_word_swap", "text", "shuffle", "Swap a share of the words with the next one",
-        (Source.ADAROBUSTNESS, Source.MMCBENCH), _swap_words, False, RATES,
+        "random_word_swap",
+        "text",
+        "shuffle",
+        "Swap a share of the words with the next one",
+        (Source.ADAROBUSTNESS, Source.MMCBENCH),
+        _swap_words,
+        False,
+        RATES,
     ),
-)  # fmt: skip
+)

@@ -59,9 +59,15 @@ def _embedding_neighbours(text: str, draw: Draw) -> str:
 
 def _by_sentence(name: str, description: str, rewrite: Rewrite, *sources: Source) -> Kind:
     return Kind(
-        name, "text", "rewrite", description, sources, partial(_rewrite_text, rewrite), needs=(Need.SEQ2SEQ,),
+        name,
+        "text",
+        "rewrite",
+        description,
+        sources,
+        partial(_rewrite_text, rewrite),
+        needs=(Need.SEQ2SEQ,),
         prepare=lambda texts, model: rewrite(_sentences(texts), model),
-    )  # fmt: skip
+    )
 
 
 def _style(name: str, manner: str, *sources: Source) -> Kind:
@@ -71,11 +77,18 @@ def _style(name: str, manner: str, *sources: Source) -> Kind:
 
 KINDS = (
     _by_sentence(
-        "paraphrase", "Say the same in other words", partial(_instructed, "Paraphrase this sentence"),
-        Source.DODDA, Source.MMCBENCH,
+        "paraphrase",
+        "Say the same in other words",
+        partial(_instructed, "Paraphrase this sentence"),
+        Source.DODDA,
+        Source.MMCBENCH,
     ),
     _by_sentence(
-        "back_translation", "Translate into German and back", _back_translated, Source.ADAROBUSTNESS, Source.MMCBENCH
+        "back_translation",
+        "Translate into German and back",
+        _back_translated,
+        Source.ADAROBUSTNESS,
+        Source.MMCBENCH,
     ),
     _style("formal", "a formal style", Source.MMCBENCH),
     _style("casual", "a casual style"),
@@ -83,7 +96,14 @@ KINDS = (
     _style("active", "the active voice"),
     # Published as synonyms, but the neighbours of "red" are "yellow" and "pink".
     Kind(
-        "embedding_neighbours", "text", "word", "Replace a share of the words by their neighbours in embedding space",
-        (Source.ADAROBUSTNESS,), _embedding_neighbours, False, RATES, (Need.TAGGER, Need.SEQ2SEQ),
+        "embedding_neighbours",
+        "text",
+        "word",
+        "Replace a share of the words by their neighbours in embedding space",
+        (Source.ADAROBUSTNESS,),
+        _embedding_neighbours,
+        False,
+        RATES,
+        (Need.TAGGER, Need.SEQ2SEQ),
     ),
-)  # fmt: skip
+)

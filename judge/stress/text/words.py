@@ -96,17 +96,21 @@ def _sentence_tags(sentence: str) -> list[str]:
     tokens = [(part.strip(), place % 2) for place, part in enumerate(parts) if part.strip()]
     tagged = _tagger().tag([token for token, _ in tokens])
     words = [pair for pair, (_, is_word) in zip(tagged, tokens, strict=True) if is_word]
+    return _with_caption_verb(words)
+
+
+def _with_caption_verb(words: Sequence[tuple[str, str]]) -> list[str]:
+    """Trained on news, the tagger takes the verbs of "a dog jumps" and "a baby playing" for nouns."""
+    from lemminflect import getAllLemmas
+
     tags = [tag for _, tag in words]
-    # Trained on news, the tagger takes the verb of "a dog jumps" for a plural noun.
-    if (
-        words
-        and words[0][0].lower() in ("a", "an", "one", "the")
-        and not any(tag in _FINITE_VERBS for tag in tags)
-    ):
-        for place in range(2, len(words)):
-            if tags[place - 1 : place + 1] == ["NN", "NNS"] and "VERB" in getAllLemmas(words[place][0]):
-                tags[place] = "VBZ"
-                break
-            if tags[place] in ("VBG", "NNS"):
-                break
+    if not words or words[0][0].lower() not in ("a", "an", "one") or {*tags}.intersection(_FINITE_VERBS):
+        return tags
+    for place, (word, tag) in enumerate(words[2:], 2):
+        is_inflected_verb = word not in getAllLemmas(word).get("VERB", (word,))
+        could_be_verb = is_inflected_verb and word.endswith(("s", "ing"))
+        if tags[place - 1] == "NN" and tag in ("NN", "NNS") and could_be_verb:
+            tags[place] = "VBZ" if word.endswith("s") else "VBG"
+        if tags[place] in ("VBG", "VBZ", "NNS"):
+            break
     return tags

@@ -1,0 +1,36 @@
+"""The many scoring jobs of one stress test, under one limit on their cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from judge.formats.qrels import Pair
+from judge.formats.scores import Scores
+from judge.scoring.api import dry_run, score
+from judge.scoring.spending import Cost
+
+
+@dataclass
+class Scorer:
+    options: Mapping[str, Any]
+    """Those of `score` that are not the judge's."""
+    cost: Cost = Cost()  # noqa: RUF009 (it is frozen)
+    """Spent so far or, in a dry run, estimated."""
+
+    def score(self, pairs: list[Pair], **arguments: Any) -> Scores:
+        if not pairs:
+            return Scores({})
+        options = {**self.options, **arguments}
+        if self.cost.money and "max_cost" in options:
+            options["max_cost"] = max(options["max_cost"] - self.cost.money, 0.0)
+        scores = score(pairs, **options)
+        self.cost += Cost(**scores.manifest["cost"]["this_command"])
+        return scores
+
+    def calls(self, pairs: list[Pair], **arguments: Any) -> int:
+        if not pairs:
+            return 0
+        plan = dry_run(pairs, **{**self.options, **arguments})
+        if plan.input_tokens:
+            self.cost += Cost(plan.input_tokens, plan.output_tokens or 0, plan.cost)
+        return plan.requests
