@@ -14,6 +14,9 @@ def command(
     output: options.Output,
     human: shared.Human = None,
     scores: shared.Scores = None,
+    sample: Annotated[
+        Path | None, typer.Option(help="The sample that --human labels; the page then shows estimates.")
+    ] = None,
     families: shared.Families = None,
     family: shared.Family = None,
     texts: Annotated[str | None, typer.Option(help="The texts, for a gallery of disagreements.")] = None,
@@ -42,6 +45,7 @@ def command(
         models=models,
         human=human,
         scores=scores,
+        sample=sample,
         families=families,
         family=family,
         texts=texts,

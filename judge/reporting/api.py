@@ -23,11 +23,13 @@ from judge.formats.files import StrPath, check_not_input, check_writable, write_
 from judge.formats.manifest import manifest_path
 from judge.formats.qrels import QrelsSource, load_qrels
 from judge.formats.runs import Run, RunsSource
+from judge.formats.samples import SampleSource, load_sample
 from judge.reporting.page import render_page
 from judge.reporting.plots import plot_style, render
 from judge.reporting.section import Plot, plots_in
 from judge.reporting.sections import SECTIONS
 from judge.reporting.sections.conclusion import headline
+from judge.reporting.sections.estimates import SampleStudy, warn_if_sampled
 from judge.reporting.sections.stress import section as stress_section
 from judge.reporting.study import Collection, Study
 from judge.stress.inputs import several
@@ -89,6 +91,7 @@ def _save_plots(plots: Sequence[Plot], folder: Path, file_format: str) -> list[P
 
 def _publish(
     study: Study,
+    sampled: SampleStudy | None,
     stress: Sequence[StressResult],
     output: StrPath | None,
     plots: StrPath | None,
@@ -100,21 +103,21 @@ def _publish(
         checks.counted(len(study.runs), "run"),
         checks.counted(len(study.leaderboards[names[0]].topics), "topic"),
     ]
-    facts.append(
-        "no human labels" if study.human is None else f"against {study.reference} ({study.human.name})"
-    )
+    unchecked = "no human labels" if sampled is None else f"a labelled sample ({sampled.labels.name})"
+    facts.append(unchecked if study.human is None else f"against {study.reference} ({study.human.name})")
     with plot_style():
         sections = [section for make in SECTIONS if (section := make(study))]
         sections[-1:-1] = map(stress_section, stress)  # before the one on reproducing the report
+        if sampled is not None:
+            sections[:1] = sampled.sections(study)
         html = render_page(title, " · ".join(facts), sections)
         if output is not None:
             write_atomically(output, html)
             log.info("Wrote %s", output)
         drawn = [plot for section in sections for plot in plots_in(section.blocks)]
         saved = [] if plots is None else _save_plots(drawn, Path(plots), plot_format)
-    return Report(
-        [headline(study, name) for name in names], None if output is None else Path(output), saved, html
-    )
+    conclusions = [headline(study, name) if sampled is None else sampled.headline(name) for name in names]
+    return Report(conclusions, None if output is None else Path(output), saved, html)
 
 
 def report(
@@ -123,6 +126,7 @@ def report(
     models: ModelsSource,
     human: QrelsSource | None = None,
     scores: ModelScoresSource = None,
+    sample: SampleSource | None = None,
     families: FamiliesSource | None = None,
     family: str | None = None,
     texts: StrPath | None = None,
@@ -143,6 +147,7 @@ def report(
 
     `texts` and `images` add a gallery of the worst disagreements. The folder `plots` gets each plot as a
     file. `family` defaults to "clip" where there is one. `stress` adds the results of stress tests.
+    With `sample`, `human` holds its labels, and what `estimate` finds takes the comparison's place.
     """
     if (texts is None) != (images is None):
         raise InputError("the gallery needs both --texts and --images")
@@ -162,8 +167,9 @@ def report(
         judges, people = load_sides(models, scores, warnings), None if human is None else load_qrels(human)
         loaded, qrels = checks.load_some_runs(run_sources), [judge.qrels for judge in judges]
         raw = [judge.scores for judge in judges if judge.scores is not None]
+        drawn = None if sample is None else load_sample(sample)
         if output is not None:
-            files = [getattr(source, "path", None) for source in (*loaded, *qrels, *raw, people)]
+            files = [getattr(source, "path", None) for source in (*loaded, *qrels, *raw, people, drawn)]
             check_not_input(
                 output,
                 *stress_sources,
@@ -173,10 +179,13 @@ def report(
                 *files,
                 *(manifest_path(f) for f in files if f),
             )
+        sampled = None if drawn is None else SampleStudy.of(loaded, judges, drawn, people)
+        given, people = people, people if sampled is None else None
+        warn_if_sampled(people, warnings)
         assigned = {} if families is None else assign_families(loaded, families, warnings)
         family = _family_to_audit(family, assigned, warnings)
         if texts is not None and people is None:
-            warnings.add("There is no gallery of disagreements without --human.")
+            warnings.add("There is no gallery of disagreements without --human, or with --sample.")
         shared: dict[str, Any] = {"measures": names, "resamples": resamples, "seed": seed}
         boards = {model.name: evaluate(loaded, qrels=model, baseline=baseline, **shared) for model in qrels}
         shared |= {"human": people, "models": qrels, "scores": raw}
@@ -187,7 +196,8 @@ def report(
         if people is not None:
             checks.check_holes(loaded, people, checks.judged_topics(people), (), warnings)
 
-    flags = {"model": qrels, "scores": raw, "human": people, "families": families, "family": family}
+    flags = {"model": qrels, "scores": raw, "human": given, "sample": drawn}
+    flags |= {"families": families, "family": family}
     flags |= {"texts": texts, "images": images, "direction": texts and direction, "measure": names}
     flags |= {
         "stress": stress_sources,
@@ -209,4 +219,4 @@ def report(
         arguments=_arguments(run_sources, flags),
         warnings=cautions,
     )
-    return _publish(study, stressed, output, plots, plot_format)
+    return _publish(study, sampled, stressed, output, plots, plot_format)

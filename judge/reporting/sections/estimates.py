@@ -1,0 +1,165 @@
+"""What a sample of human labels says about the runs.
+
+Such labels are no qrels: most pairs lack one, and those that have one were chosen with unequal chances. So
+they reach no other section.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+
+from judge.errors import InputError
+from judge.estimation.api import estimate
+from judge.estimation.result import Estimates
+from judge.evaluation.checks import Warnings, counted
+from judge.evaluation.sides import ModelSide
+from judge.formats.qrels import Qrels
+from judge.formats.runs import Run
+from judge.formats.samples import Sample
+from judge.reporting.plots import BLUE, INK, add_legend, family_styles, panels, short
+from judge.reporting.section import Block, Folded, Partial, Plot, Section
+from judge.reporting.sections.conclusion import Card
+from judge.reporting.study import Study
+from judge.tables import Figure
+
+_RUNS_PLOTTED = 20
+_OPEN = "#dfe3e8"
+
+
+class _Collector(logging.Handler):
+    def __init__(self, into: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self._into = into
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := f"{record.getMessage()}.") not in self._into:
+            self._into.append(message)
+
+
+@dataclass(frozen=True)
+class SampleStudy:
+    labels: Qrels
+    estimates: dict[str, Estimates]
+    """By judge."""
+    warnings: list[str]
+
+    @classmethod
+    def of(
+        cls, runs: list[Run], judges: Sequence[ModelSide], sample: Sample, labels: Qrels | None
+    ) -> "SampleStudy":
+        scores = {judge.name: judge.scores for judge in judges if judge.scores is not None}
+        if labels is None or not scores:
+            raise InputError("--sample needs --human, its labels, and --scores, which it was drawn from")
+        warnings: list[str] = []
+        logger, collector = logging.getLogger("judge"), _Collector(warnings)
+        logger.addHandler(collector)
+        try:
+            found = {
+                name: estimate(runs, scores=own, sample=sample, human=labels) for name, own in scores.items()
+            }
+        finally:
+            logger.removeHandler(collector)
+        return cls(labels, found, warnings)
+
+    def headline(self, judge: str) -> str:
+        found = self.estimates[judge]
+        best, *others = found.runs
+        sentence = (
+            f"By {counted(found.labels.used, 'human label')} and {judge}, {best} leads on {found.measure}"
+        )
+        if not others:
+            return f"{sentence}."
+        beaten = sum(d.settled for d in found.differences[found.measure] if d.better == best)
+        return f"{sentence}; its lead is settled over {beaten:,} of the {counted(len(others), 'other run')}."
+
+    def sections(self, study: Study) -> list[Section]:
+        """The conclusion, in place of the one that knows of no human labels, and the estimates."""
+        conclusion: list[Block] = [self._conclusion(study, judge) for judge in self.estimates]
+        if cautions := [*self.warnings, *study.warnings]:
+            conclusion.append(Partial("cautions.html.j2", {"cautions": cautions}))
+        first, *others = self.estimates
+        blocks = self._blocks(study, first) + [Folded(f"With {j}", self._blocks(study, j)) for j in others]
+        return [Section("Conclusion", conclusion), Section("Estimates", blocks)]
+
+    def _conclusion(self, study: Study, judge: str) -> Partial:
+        found = self.estimates[judge]
+        measure, best = found.measure, next(iter(found.runs))
+        top, compared = found.runs[best][measure], found.differences[measure]
+        cards = [Card(f"Best {measure}", Figure(top.value, top.ci, 2), short(best))]
+        if compared:
+            settled = Figure(sum(difference.settled for difference in compared), digits=0)
+            cards.append(Card("Settled differences", settled, f"of {counted(len(compared), 'pair')} of runs"))
+        if more := found.labels_to_halve[measure]:
+            cards.append(Card("More labels", Figure(more, digits=0), "would about halve the intervals"))
+        alone = next(iter(study.leaderboards[judge].runs))
+        points = [f"Best run under {judge} alone, on {study.measures[0]}: {alone}."]
+        return Partial(
+            "conclusion.html.j2", {"headline": self.headline(judge), "cards": cards, "points": points}
+        )
+
+    def _blocks(self, study: Study, judge: str) -> list[Block]:
+        found = self.estimates[judge]
+        (table,) = found.tables()
+        blocks: list[Block] = [
+            _intervals(study, judge, found),
+            replace(table, title=f"{table.title} of {judge}"),
+        ]
+        return [*blocks, _settled(judge, found)] if len(found.runs) > 1 else blocks
+
+
+def warn_if_sampled(labels: Qrels | None, warnings: Warnings) -> None:
+    if labels is not None and "sample_probabilities" in labels.manifest:
+        warnings.add(
+            f"{labels.name} labels only a sample, so the figures under it mislead. Give --sample as well."
+        )
+
+
+def _which(found: Estimates) -> str:
+    count = len(found.runs)
+    return f"The best {_RUNS_PLOTTED} of {count} runs" if count > _RUNS_PLOTTED else "The runs"
+
+
+def _intervals(study: Study, judge: str, found: Estimates) -> Plot:
+    runs, styles = (
+        list(found.runs)[:_RUNS_PLOTTED],
+        family_styles(study.families, study.audit.family if study.audit else None),
+    )
+    figure, axes = panels(3, (3, 1.1 + 0.21 * len(runs)), sharey=True)
+    for panel, measure in zip(axes, found.labels_to_halve, strict=True):
+        for row, run in enumerate(runs):
+            own, style = found.runs[run][measure], styles[study.families.get(run, "")]
+            panel.plot(own.ci, [row, row], color=style["color"], alpha=0.45, linewidth=2)
+            panel.plot([own.value], [row], markersize=5, **style)
+        panel.set_xlabel(measure)
+    axes[0].set_yticks(range(len(runs)), [short(run) for run in runs])
+    axes[0].set_ylim(len(runs) - 0.4, -0.6)
+    add_legend(figure, styles)
+    caption = (
+        f"{_which(found)} as people would measure them. Lines are 95% intervals over the unlabelled pairs."
+    )
+    return Plot(f"estimates-{judge}", figure, caption)
+
+
+def _settled(judge: str, found: Estimates) -> Plot:
+    place = {run: row for row, run in enumerate(list(found.runs)[:_RUNS_PLOTTED])}
+    cells = np.full((len(place), len(place)), np.nan)
+    for difference in found.differences[found.measure]:
+        if difference.worse in place:
+            cells[place[difference.better], place[difference.worse]] = difference.settled
+    figure, (panel,) = panels(1, (2.6 + 0.24 * len(place), 1.1 + 0.24 * len(place)))
+    colours = ListedColormap([_OPEN, BLUE])
+    panel.pcolormesh(
+        np.ma.masked_invalid(cells), cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1
+    )
+    middles = np.arange(len(place)) + 0.5
+    panel.set_yticks(middles, [f"{short(run)}  {row + 1}" for run, row in place.items()])
+    panel.set_xticks(middles, [str(row + 1) for row in place.values()])
+    panel.tick_params(length=0, top=True, labeltop=True, labelbottom=False, labelsize=8, labelcolor=INK)
+    panel.set(aspect="equal", frame_on=False, ylim=(len(place), 0))
+    panel.grid(False)
+    add_legend(figure, {"settled": {"color": BLUE, "marker": "s"}, "open": {"color": _OPEN, "marker": "s"}})
+    caption = f"{_which(found)}: whether the row's lead in {found.measure} over the column is settled."
+    return Plot(f"settled-{judge}", figure, caption)
