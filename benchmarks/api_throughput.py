@@ -1,4 +1,4 @@
-"""How near the live path comes to what its concurrency allows, against a loopback server with a fixed latency."""
+"""How near the live path comes to what its concurrency allows, against a loopback server."""
 
 import argparse
 import multiprocessing

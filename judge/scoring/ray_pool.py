@@ -7,6 +7,7 @@ dataset, a batch at a time: so the driver holds few images, and a long share is 
 import logging
 import math
 import threading
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,8 +21,8 @@ from judge.errors import InputError, JudgeError, StoppedEarly
 from judge.judges.base import Judge, Request
 from judge.scoring.execution import Finished, batches
 from judge.scoring.ray_cluster import PoolShape, pool_shape
-from judge.scoring.ray_shipping import Parcel, with_image_bytes
-from judge.scoring.ray_workers import FilePiece, Mailbox, NextBatch, Worker
+from judge.scoring.ray_shipping import FilePiece, HeldImage, Parcel, Sender, with_image_bytes
+from judge.scoring.ray_workers import Mailbox, Worker
 
 log = logging.getLogger(__name__)
 
@@ -66,17 +67,18 @@ class RayPool:
         log.info(
             "Ray workers: %s, each with %g cores%s", shape.workers, shape.cores, " and a GPU" * shape.gpus
         )
-        parcel = Parcel(judge)
+        sender = Sender(judge)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         mailbox = (
             ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here, max_concurrency=10_000).remote()
         )
-        pool = _PoolThread(parcel, mailbox, len(shares), shape)
+        pool = _PoolThread(sender.parcel, mailbox, len(shares), shape)
         pool.start()
         done: set[int] = set()
+        starts: Counter[int] = Counter()
         try:
             while len(done) < len(requests):
-                if not (letter := ray.get(mailbox.collect.remote(0.2))):
+                if not (letter := ray.get(mailbox.collect.remote(1))):
                     if not pool.is_alive():
                         raise _lost(pool.error)
                     continue
@@ -84,10 +86,13 @@ class RayPool:
                 if isinstance(question, JudgeError):
                     kind = InputError if isinstance(question, InputError) else StoppedEarly
                     raise kind(f"on a Ray worker: {question}")
-                if isinstance(question, FilePiece):
-                    mailbox.answer.remote(number, parcel.piece(question.model, question.name, question.start))
+                if isinstance(question, FilePiece | HeldImage):
+                    mailbox.answer.remote(number, sender.supply(question))
                     continue
-                assert isinstance(question, NextBatch)
+                # Ray itself would restart a share for ever.
+                starts[question.share] += not question.outcomes
+                if starts[question.share] > MAX_DEATHS_OF_A_SHARE:
+                    raise _lost(f"{MAX_DEATHS_OF_A_SHARE} of them died on the same pairs")
                 if new := {index: outcome for index, outcome in question.outcomes if index not in done}:
                     done.update(new)
                     yield [(requests[index], outcome) for index, outcome in new.items()]
@@ -123,8 +128,6 @@ class _PoolThread(threading.Thread):
             batch_size=1,
             num_cpus=shape.cores,
             num_gpus=shape.gpus,
-            max_restarts=-1,
-            max_task_retries=MAX_DEATHS_OF_A_SHARE - 1,
         )
 
     def run(self) -> None:
@@ -134,7 +137,7 @@ class _PoolThread(threading.Thread):
             self.error = error
 
 
-def _lost(error: Exception | None) -> StoppedEarly:
+def _lost(error: Exception | str | None) -> StoppedEarly:
     lines = [line.strip() for line in str(error or "no cause is known").splitlines() if line.strip()]
     return StoppedEarly(
         f"Ray's workers could not finish: {' '.join(lines[-2:])[:600]}\n"

@@ -1,6 +1,6 @@
 """Takes a judge and its requests to a machine that shares no disk with this one."""
 
-import copy
+import copyreg
 import hashlib
 import io
 import json
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from filelock import FileLock
 from ray import cloudpickle
@@ -25,6 +25,24 @@ PIECE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
+class FilePiece:
+    path: str
+    start: int
+
+
+@dataclass(frozen=True)
+class HeldImage:
+    """An image that the judge itself holds, such as one of a baseline's sample."""
+
+    id: str
+    fields: dict[str, Any]
+    digest: str
+
+
+Fetch: TypeAlias = Callable[[FilePiece | HeldImage], bytes | BadImage]
+
+
+@dataclass(frozen=True)
 class _Carried:
     content: bytes | BadImage
 
@@ -34,13 +52,16 @@ class _Carried:
         return self.content
 
 
+def _content(image: ImageRecord) -> bytes | BadImage:
+    try:
+        return image.read()
+    except (BadImage, OSError) as error:
+        return BadImage(str(error))
+
+
 def with_image_bytes(batch: Sequence[Request]) -> list[Request]:
-    carried: dict[ImageRecord, ImageRecord] = {}
-    for image in dict.fromkeys(request.image for request in batch):
-        try:
-            carried[image] = replace(image, read=_Carried(image.read()))
-        except (BadImage, OSError) as error:
-            carried[image] = replace(image, read=_Carried(BadImage(str(error))))
+    images = {request.image for request in batch}
+    carried = {image: replace(image, read=_Carried(_content(image))) for image in images}
     return [replace(request, image=carried[request.image]) for request in batch]
 
 
@@ -52,79 +73,98 @@ class _Model:
     files: dict[str, int] | None
     """For a folder, its files and their sizes."""
 
+    def checkpoint(self, cache: FeatureCache, fetch: Fetch) -> Checkpoint:
+        if self.files is None:
+            return Checkpoint(self.source, self.revision, cache, self.config_name)
+        if (Path(self.source) / self.config_name).is_file():
+            here = Checkpoint(self.source, None, cache, self.config_name)
+            if here.revision == self.revision:
+                return here
+        home = cache.folder / "models" / hashlib.sha256(self.revision.encode()).hexdigest()[:32]
+        folder = home / Path(self.source).name
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{home}.lock"):
+            for name, size in self.files.items():
+                if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+                    with (folder / name).open("wb") as file:
+                        for start in range(0, size, PIECE_BYTES):
+                            piece = fetch(FilePiece(str(Path(self.source, name)), start))
+                            assert isinstance(piece, bytes)
+                            file.write(piece)
+        return Checkpoint(str(folder), None, cache, self.config_name)
 
+
+@dataclass(frozen=True)
 class Parcel:
-    """A pickled judge. Its feature cache and its models' folders are found anew where it is unpacked."""
+    """A pickled judge. Its feature cache, models and images are found anew where it is unpacked."""
 
-    def __init__(self, judge: Judge) -> None:
-        self.identity = json.dumps(dict(judge.identity), sort_keys=True)
-        self.models: list[_Model] = []
-        packed = io.BytesIO()
-        pickler = cloudpickle.CloudPickler(packed)
-        pickler.persistent_id = self._reference
-        try:
-            pickler.dump(_unloaded(judge))
-        except (TypeError, AttributeError, pickle.PicklingError) as error:
-            raise InputError(f"this judge cannot be sent to Ray's workers: {error}") from None
-        self._packed = packed.getvalue()
+    identity: str
+    packed: bytes
 
-    def piece(self, model: int, name: str, start: int) -> bytes:
-        """On the driver: part of a file of a model's folder."""
-        with (Path(self.models[model].source) / name).open("rb") as file:
-            file.seek(start)
-            return file.read(PIECE_BYTES)
-
-    def unpack(self, cache: FeatureCache, fetch: Callable[[int, str, int], bytes]) -> Judge:
-        """On a worker. `fetch` asks the driver for a `piece`."""
+    def unpack(self, cache: FeatureCache, fetch: Fetch) -> Judge:
+        """`fetch` reaches the driver's `Sender.supply`."""
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(_, reference: Any) -> FeatureCache | Checkpoint:
-                return cache if reference == "cache" else self._checkpoint(reference, cache, fetch)
+            def persistent_load(self, held: Any) -> FeatureCache | Checkpoint | ImageRecord:
+                if isinstance(held, HeldImage):
+                    return ImageRecord(held.id, held.fields, held.digest, lambda: _Carried(fetch(held))())
+                return held.checkpoint(cache, fetch) if isinstance(held, _Model) else cache
 
-        judge = Unpickler(io.BytesIO(self._packed)).load()
-        if (identity := json.dumps(dict(judge.identity), sort_keys=True)) != self.identity:
+        judge = Unpickler(io.BytesIO(self.packed)).load()
+        if _identity(judge) != self.identity:
             raise InputError(
-                f"a worker's judge is {identity}, not {self.identity}; "
+                f"a worker's judge is {_identity(judge)}, not {self.identity}; "
                 "every node needs the same version of vlm-judge"
             )
         return judge
 
-    def _reference(self, value: object) -> str | int | None:
+
+class Sender:
+    """The driver's side: it packs the parcel, and supplies what was left out of it."""
+
+    def __init__(self, judge: Judge) -> None:
+        identity, packed = _identity(judge), io.BytesIO()
+        packer = _Packer(packed)
+        try:
+            packer.dump(judge)
+        except (TypeError, AttributeError, pickle.PicklingError) as error:
+            raise InputError(f"this judge cannot be sent to Ray's workers: {error}") from None
+        self.parcel, self._images = Parcel(identity, packed.getvalue()), packer.images
+
+    def supply(self, wanted: FilePiece | HeldImage) -> bytes | BadImage:
+        if isinstance(wanted, HeldImage):
+            return _content(self._images[wanted.digest])
+        with Path(wanted.path).open("rb") as file:
+            file.seek(wanted.start)
+            return file.read(PIECE_BYTES)
+
+
+class _Packer(cloudpickle.CloudPickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.images: dict[str, ImageRecord] = {}
+
+    def persistent_id(self, value: object) -> _Model | HeldImage | str | None:
+        if isinstance(value, ImageRecord):
+            self.images[value.digest] = value
+            return HeldImage(value.id, dict(value.fields), value.digest)
         if isinstance(value, Checkpoint):
             source, files = value.source, None
             if value.is_folder:
                 source = str(Path(source).resolve())
                 files = {path.name: path.stat().st_size for path in Path(source).iterdir() if path.is_file()}
-            self.models.append(_Model(source, value.revision, value.config_name, files))
-            return len(self.models) - 1
+            return _Model(source, value.revision, value.config_name, files)
         return "cache" if isinstance(value, FeatureCache) else None
 
-    def _checkpoint(
-        self, index: int, cache: FeatureCache, fetch: Callable[[int, str, int], bytes]
-    ) -> Checkpoint:
-        model = self.models[index]
-        if model.files is None:
-            return Checkpoint(model.source, model.revision, cache, model.config_name)
-        if (Path(model.source) / model.config_name).is_file():
-            here = Checkpoint(model.source, None, cache, model.config_name)
-            if here.revision == model.revision:
-                return here
-        home = cache.folder / "models" / hashlib.sha256(model.revision.encode()).hexdigest()[:32]
-        folder = home / Path(model.source).name
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{home}.lock"):
-            for name, size in model.files.items():
-                if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-                    with (folder / name).open("wb") as file:
-                        for start in range(0, size, PIECE_BYTES):
-                            file.write(fetch(index, name, start))
-        return Checkpoint(str(folder), None, cache, model.config_name)
+    def reducer_override(self, value: object) -> Any:
+        """A judge leaves behind what it has computed, such as its model, but not its device and precision."""
+        kind, state = type(value), getattr(value, "__dict__", {})
+        if hasattr(kind, "score") and (hasattr(kind, "identity") or "identity" in state):
+            computed = {n for n in state if isinstance(getattr(kind, n, None), cached_property)} - {"runtime"}
+            if computed:
+                return copyreg.__newobj__, (kind,), {n: state[n] for n in state if n not in computed}  # type: ignore[attr-defined]
+        return super().reducer_override(value)
 
 
-def _unloaded(judge: Judge) -> Judge:
-    """Less what it has computed, such as its model, but with the device and precision chosen here."""
-    bare = copy.copy(judge)
-    for name in list(getattr(bare, "__dict__", ())):
-        if name != "runtime" and isinstance(getattr(type(bare), name, None), cached_property):
-            delattr(bare, name)
-    return bare
+def _identity(judge: Judge) -> str:
+    return json.dumps(dict(judge.identity), sort_keys=True)

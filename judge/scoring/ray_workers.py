@@ -14,7 +14,7 @@ from judge.errors import JudgeError, StoppedEarly
 from judge.judges.base import Judge, Outcome
 from judge.judges.features import FeatureCache
 from judge.scoring.execution import score_isolated
-from judge.scoring.ray_shipping import Parcel
+from judge.scoring.ray_shipping import FilePiece, HeldImage, Parcel
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,7 @@ class NextBatch:
     outcomes: list[tuple[int, Outcome]]
 
 
-@dataclass(frozen=True)
-class FilePiece:
-    model: int
-    name: str
-    start: int
-
-
-Question: TypeAlias = NextBatch | FilePiece | JudgeError
+Question: TypeAlias = NextBatch | FilePiece | HeldImage | JudgeError
 
 
 class Mailbox:
@@ -92,7 +85,7 @@ class Worker:
     def _judge(self) -> Judge:
         try:
             cache = FeatureCache(user_cache_path("vlm-judge") / "worker")
-            return self._parcel.unpack(cache, lambda *piece: self._ask(FilePiece(*piece)))
+            return self._parcel.unpack(cache, self._ask)
         except JudgeError:
             raise
         except Exception as error:  # unpickling runs the judge's own code

@@ -75,7 +75,7 @@ def test_scores_are_those_without_ray_and_share_their_store(
 
 
 def test_a_killed_worker_loses_nothing_and_groups_stay_whole(cluster, collection, tmp_path):
-    dying = witness(tmp_path, die_at=("t2", "i1"))
+    dying = witness(tmp_path, die_at=("t1", "i1"))
     scores = judge.score(collection.pairs, **collection.sources, judge=dying, ray=True, workers=2)
     plain = judge.score(
         collection.pairs, **collection.sources, judge=CountingJudge(), store=tmp_path / "plain"
@@ -151,21 +151,33 @@ def test_a_models_folder_reaches_a_worker_without_it_with_the_drivers_precision(
     folder = shutil.copytree(tiny_clip, tmp_path / "model")
     sent = build_judge(f"clip:{folder}", {"device": "cpu"}, FeatureCache(tmp_path / "driver"))
     vector = sent.embed_texts(["a dog"])
-    parcel = ray_shipping.Parcel(sent)
+    sender = ray_shipping.Sender(sent)
+    parcel = sender.parcel
     monkeypatch.setattr(ray_shipping, "PIECE_BYTES", 100_000)
-    files = parcel.models[0].files
-    pieces = {
-        (0, name, at): parcel.piece(0, name, at) for name in files for at in range(0, files[name], 100_000)
-    }
+    wanted = [
+        ray_shipping.FilePiece(str(path.resolve()), start)
+        for path in folder.iterdir()
+        for start in range(0, path.stat().st_size, 100_000)
+    ]
+    pieces = {piece: sender.supply(piece) for piece in wanted}
     shutil.rmtree(folder)
     shutil.rmtree(tmp_path / "driver")
-    arrived = parcel.unpack(FeatureCache(tmp_path / "worker"), lambda *piece: pieces.pop(piece))
+    arrived = parcel.unpack(FeatureCache(tmp_path / "worker"), pieces.pop)
     assert (arrived.identity, vars(arrived)["runtime"]) == (sent.identity, sent.runtime)
     assert arrived.embed_texts(["a dog"]) == pytest.approx(vector, abs=1e-6)
     assert not (tmp_path / "driver").exists()
     monkeypatch.setattr("judge.judges.clip.PIXELS_VERSION", -1)
     with pytest.raises(judge.InputError, match="same version"):
-        parcel.unpack(FeatureCache(tmp_path / "worker"), lambda *piece: pieces.pop(piece))
+        parcel.unpack(FeatureCache(tmp_path / "worker"), pieces.pop)
+
+
+def test_images_that_a_judge_holds_are_fetched_from_the_driver_when_read(tmp_path):
+    reads, holder = [], CountingJudge()
+    holder.sample = ImageRecord("i", {"caption": "c"}, "00", lambda: reads.append(1) or b"pixels")
+    sender = ray_shipping.Sender(holder)
+    arrived = sender.parcel.unpack(FeatureCache(tmp_path), sender.supply)
+    assert (reads, arrived.sample.fields) == ([], {"caption": "c"})
+    assert (arrived.sample.read(), reads) == (b"pixels", [1])
 
 
 @pytest.mark.parametrize("text_first", [False, True])
