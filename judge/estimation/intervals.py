@@ -96,7 +96,9 @@ def difference_intervals(found: Inference, runs: Intervals, draws: int, topics: 
     def gaps(figures: Floats) -> Floats:
         return figures[:, :, None] - figures[:, None, :]
 
-    variances = [_diagonal(c)[:, :, None] + _diagonal(c)[:, None, :] - 2 * c for c in _covariances(found)]
+    variances: list[Floats] = [
+        _diagonal(c)[:, :, None] + _diagonal(c)[:, None, :] - 2 * c for c in _covariances(found)
+    ]
     centre, variance, between_topics, freedom, margin = _intervals(
         gaps(found.predicted), gaps(found.correction), variances, draws, topics
     )
