@@ -54,13 +54,14 @@ def measure(pairs: list[Pair], concurrency: int) -> list[Cell]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--concurrency", type=int, nargs="+", default=[8, 16, 32])
+    parser.add_argument("--concurrency", type=int, nargs="+", default=[4, 8, 16])
     parser.add_argument("--rounds", type=int, default=100, help="requests for each connection")
     arguments = parser.parse_args()
     pairs = list(dict.fromkeys([*load_pairs(FLICKR / "crowd.qrels"), *load_pairs(FLICKR / "expert.qrels")]))
+    measure(pairs[:2], 1)  # loads the libraries
     rows = [measure(pairs[: count * arguments.rounds], count) for count in arguments.concurrency]
     columns = ["concurrency", "requests", "most in flight", "a second", "allowed", "%", "CPU ms a request"]
-    note = "The whole call is timed: reading Flickr8k pairs, the trial pair, encoding images and storing."
+    note = "The whole call is timed, less imports: reading inputs, the trial pair, encoding and storing."
     print(to_markdown(Table(f"Live requests at {LATENCY * 1000:.0f} ms latency", columns, rows, [note])))
 
 

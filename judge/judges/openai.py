@@ -134,7 +134,7 @@ class OpenAIJudge:
         except (BadImage, OSError) as error:
             raise Fault(str(error), "bad_image") from None
         detail = {"detail": self.settings.detail} if self.settings.detail else {}
-        parts = [
+        parts: list[dict[str, Any]] = [
             {"type": "text", "text": self._as_text(request.message.before)},
             {"type": "image_url", "image_url": {"url": url, **detail}},
             {"type": "text", "text": self._as_text(request.message.after)},

@@ -79,7 +79,8 @@ class LiveRequests:
             threading.Thread(target=self._work, args=(waiting, arrivals), daemon=True)
             for _ in range(min(count, len(waiting)))
         ]
-        running, stop = 0, None
+        running = 0
+        stop: Exception | None = None
         unstored: Finished = []
         try:
             for thread in threads:

@@ -125,15 +125,12 @@ def test_workers_that_always_die_end_the_job(cluster, collection, monkeypatch):
 
 
 def test_a_private_ray_stays_on_loopback_and_runs_no_usage_reporter(cluster):
-    processes = [
-        process for process in psutil.Process().children(recursive=True) if process.status() != "zombie"
-    ]
     sockets, commands = [], ""
-    for process in processes:
+    for process in psutil.Process().children(recursive=True):
         try:
             sockets += process.net_connections("tcp")
             commands += " ".join(process.cmdline())
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, psutil.AccessDenied):  # it has just ended
             continue
     hosts = {
         ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
