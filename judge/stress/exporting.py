@@ -40,7 +40,16 @@ class Export:
     @classmethod
     def read(cls, folder: StrPath) -> "Export":
         manifest = read_manifest(Path(folder) / _MANIFEST)
-        if manifest.get("kind") != _KIND or not isinstance(manifest.get("perturbations"), dict):
+        entries = manifest.get("perturbations")
+        is_whole = isinstance(entries, dict) and all(
+            isinstance(entry, dict) and entry.keys() >= {"failures", "unchanged_ids"}
+            for entry in entries.values()
+        )
+        if (
+            manifest.get("kind") != _KIND
+            or not is_whole
+            or not manifest.keys() >= {"seed", "corruption_size"}
+        ):
             raise InputError(f"{folder}: is not a folder that `judge stress export` wrote")
         return cls(Path(folder), manifest)
 

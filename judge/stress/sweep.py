@@ -88,7 +88,10 @@ class Sweep:
         """Sorted. 0 takes all; so does None, except in the quick suite. Larger samples hold smaller ones."""
         if size is not None and size < 0:
             raise InputError(f"the sample size must not be negative, not {size}")
-        size = quick_size if size is None and self.is_quick else size
+        ids = list(ids)
+        if size is None and self.is_quick and len(ids) > quick_size:
+            log.info("The quick suite draws %s of %s; --sample 0 takes all", quick_size, f"{len(ids):,}")
+            size = quick_size
         return sample_ids(iter(ids), size, self.seed) if size else sorted(ids)
 
 

@@ -37,7 +37,9 @@ def test_consistencies_and_the_hardest_images(swatches):
     rows = result["perturbations"]
     assert result["clean"]["cross_modality"] == pytest.approx(1)
     assert rows["cutout-1"]["output_only"] == pytest.approx(1)
-    assert rows["cutout-1"]["output_only_above_chance"] > 0.5
+    vectors = ColourModel().embed_texts(list(COLOURS))
+    chance = (vectors @ vectors.T)[~np.eye(len(COLOURS), dtype=bool)].mean()
+    assert rows["cutout-1"]["output_only_above_chance"] == pytest.approx(1 - chance, abs=1e-6)
     assert rows["blank"]["cross_modality_above_chance"] == pytest.approx(0, abs=1e-6)
     assert result["sum"]["output_only"] == pytest.approx(100 * (1 + rows["scale-3"]["output_only"]))
 

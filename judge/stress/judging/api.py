@@ -72,9 +72,9 @@ def stress_judge(
     settings = {name: running.pop(name) for name in JudgeOptions.__annotations__ if name in running}
     if describe < 0 or hardest < 0:
         raise InputError("--describe and --hardest must not be negative")
-    check_output(output, pairs, texts, images, human)
     bootstrap = Bootstrap(resamples, chosen.get("seed", 0))
     labels, systems = None if human is None else load_qrels(human), load_runs(runs or ())
+    check_output(output, pairs, texts, images, human, thresholds, *(run.path for run in systems))
     grading: dict[str, Any] = {"method": method, "thresholds": thresholds, "per_topic": per_topic}
     grading |= {"human": labels} if method == "calibrated" else {}
     check_grading(**grading)

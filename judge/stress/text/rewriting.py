@@ -47,12 +47,14 @@ def _rewrite_text(rewrite: Rewrite, text: str, draw: Draw) -> str:
     return "".join(rewritten.get(part, part) for part in split_sentences(text))
 
 
+def _content(words: Words) -> dict[int, str]:
+    return {place: words.words[place].lower() for place in words.content(NOUN, VERB, ADJECTIVE)}
+
+
 def _embedding_neighbours(text: str, draw: Draw) -> str:
     words = Words(text)
-    content = words.content(NOUN, VERB, ADJECTIVE)
-    found = zip(
-        content, draw.rewriter.neighbours([words.words[place].lower() for place in content]), strict=True
-    )
+    content = _content(words)
+    found = zip(content, draw.rewriter.neighbours(list(content.values())), strict=True)
     choices = {place: draw.random.choice(options) for place, options in found if options}
     return words.reworded({place: choices[place] for place in share_of(list(choices), draw, len(words))})
 
@@ -105,5 +107,8 @@ KINDS = (
         False,
         RATES,
         (Need.TAGGER, Need.SEQ2SEQ),
+        lambda texts, model: model.neighbours(
+            [word for text in texts for word in _content(Words(text)).values()]
+        ),
     ),
 )
