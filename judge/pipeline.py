@@ -58,9 +58,15 @@ def qrels(
         scores = replace(scores, name=name_of(output, ".qrels"), path=Path(f"{output}.scores"))
         scores.write(f"{output}.scores")
     return grade(
-        scores, method=method, thresholds=thresholds, per_topic=per_topic, human=human, keep=keep, sample=sample,
+        scores,
+        method=method,
+        thresholds=thresholds,
+        per_topic=per_topic,
+        human=human,
+        keep=keep,
+        sample=sample,
         output=output,
-    )  # fmt: skip
+    )
 
 
 def _locator(runs: Sequence[Run]) -> Locator:

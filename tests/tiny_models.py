@@ -4,7 +4,8 @@ import pytest
 
 LLAVA_CHAT = (
     "{% for message in messages %}{{ message['role'].upper() + ': ' }}"
-    "{% for part in message['content'] | selectattr('type', 'equalto', 'image') %}{{ '<image>\n' }}{% endfor %}"
+    "{% for part in message['content'] | selectattr('type', 'equalto', 'image') %}{{ '<image>\n' }}"
+    "{% endfor %}"
     "{% for part in message['content'] | selectattr('type', 'equalto', 'text') %}{{ part['text'] + ' ' }}"
     "{% endfor %}{% endfor %}{% if add_generation_prompt %}{{ 'ASSISTANT:' }}{% endif %}"
 )
@@ -17,7 +18,7 @@ SIZES = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, 
 VISION = SIZES | {"image_size": 32, "patch_size": 8}
 
 
-def tokenizer(template, specials=(), **named):
+def tokenizer(template, specials=(), corpus=(), **named):
     """Byte-level BPE in which digits stand apart from their space, as in LLaVA's and SmolVLM's."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
     from transformers import PreTrainedTokenizerFast
@@ -33,7 +34,7 @@ def tokenizer(template, specials=(), **named):
         show_progress=False,
     )
     words = "Yes No yes no the a an image text section is of and it what Answer red blue dog cat"
-    core.train_from_iterator([" " + words, *words.split()], trainer)
+    core.train_from_iterator([" " + words, *words.split(), *corpus], trainer)
     core.post_processor = processors.TemplateProcessing(template, special_tokens=[("<s>", 1), ("</s>", 3)])
     return PreTrainedTokenizerFast(
         tokenizer_object=core,

@@ -1,14 +1,15 @@
 """Assembles the commands, and turns errors into messages and exit statuses."""
 
+import io
 import logging
 import sys
 from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from judge.cli.judge_options import with_ray_address
 from judge.cli.output import StderrHandler, say
 from judge.errors import InputError, JudgeError
 
@@ -22,8 +23,6 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 for _panel, _names in _PANELS.items():
     for _name in _names:
-        if not find_spec(f"judge.cli.{_name}"):
-            continue
         _command = import_module(f"judge.cli.{_name}").command
         if isinstance(_command, typer.Typer):
             app.add_typer(_command, name=_name, rich_help_panel=_panel)
@@ -50,11 +49,13 @@ def _overview(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # tables hold κ and τ, whatever the locale
     logger, handler = logging.getLogger("judge"), StderrHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        app(arguments, prog_name="judge")
+        app(with_ray_address(sys.argv[1:] if arguments is None else arguments), prog_name="judge")
     except JudgeError as error:
         say(str(error), "error: ", "bold red")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -66,13 +66,17 @@ def judged_topics(qrels: Qrels) -> list[str]:
     return topics
 
 
-def is_model_labelled(qrels: Qrels) -> bool:
-    return "model" in str(qrels.manifest.get("labels", {}).get("source", ""))
+def check_not_a_sample(qrels: Qrels, warnings: Warnings) -> None:
+    if "sample_probabilities" in qrels.manifest:
+        warnings.add(
+            f"{qrels.name} labels only a sample, so the figures under it mislead. "
+            "Use `judge estimate`, or give `judge report` --sample as well."
+        )
 
 
 def describe_reference(qrels: Qrels | None) -> str:
     """What to call the labels that judges are held against."""
-    return "the model-labelled reference" if qrels and is_model_labelled(qrels) else "the human labels"
+    return "the model-labelled reference" if qrels and qrels.is_model_labelled else "the human labels"
 
 
 def check_circularity(
@@ -80,7 +84,7 @@ def check_circularity(
 ) -> None:
     """A run that a judge finds perfect on many topics most likely ranks by that judge's own scores."""
     ndcg = values.get("nDCG@10")
-    if ndcg is None or ndcg.shape[1] < FEW_TOPICS or not is_model_labelled(qrels):
+    if ndcg is None or ndcg.shape[1] < FEW_TOPICS or not qrels.is_model_labelled:
         return
     solvable = ndcg[:, ndcg.max(axis=0) > 0]
     perfect = [name for name, row in zip(names, solvable, strict=True) if row.size and row.mean() > 0.999]
@@ -92,6 +96,7 @@ def check_circularity(
 
 
 def check_topics(runs: Sequence[Run], qrels: Qrels, topics: Sequence[str], warnings: Warnings) -> None:
+    check_not_a_sample(qrels, warnings)
     for run in runs:
         check_shared_topics(run, qrels)
     lacking = {run.name: [topic for topic in topics if not run.rankings.get(topic)] for run in runs}

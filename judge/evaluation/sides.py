@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from judge.errors import InputError, some_of
-from judge.evaluation.checks import Warnings, counted, is_model_labelled, judged_topics
+from judge.evaluation.checks import Warnings, check_not_a_sample, counted, judged_topics
 from judge.formats.qrels import Pair, Qrels, QrelsSource, load_qrels
 from judge.formats.scores import Scores, ScoresSource, load_scores
 
@@ -137,7 +137,8 @@ def find_overlap(human: Qrels, model: Qrels, warnings: Warnings) -> Overlap:
             f"{model.path or model.name} ({some_of(model_topics, 3)}) and {human.path or human.name} "
             f"({some_of(human_topics, 3)}) share no topic; ids must match exactly"
         )
-    if is_model_labelled(human):
+    check_not_a_sample(human, warnings)
+    if human.is_model_labelled:
         warnings.add(
             f"The reference {human.name!r} is model-labelled: figures marked human show agreement with "
             "that model, not with people."
@@ -177,9 +178,9 @@ def find_overlap(human: Qrels, model: Qrels, warnings: Warnings) -> Overlap:
 
 def describe_left_out(left_out: dict[str, int]) -> str:
     parts = {
-        "human_only_topics": ("topic", "that only people judged"),
+        "human_only_topics": ("topic", "that only the reference judged"),
         "model_only_topics": ("topic", "that only the model judged"),
-        "human_only_pairs": ("pair", "that only people judged"),
+        "human_only_pairs": ("pair", "that only the reference judged"),
         "model_only_pairs": ("pair", "that only the model judged"),
         "kept_human": ("pair", "whose human label was kept"),
         "trained_on": ("pair", "whose human label trained the grading"),

@@ -16,14 +16,10 @@ T = TypeVar("T")
 _Chance: TypeAlias = Annotated[float, Field(ge=LEAST_PROBABILITY, le=1)]
 
 
-def made_by_model(labels: Qrels) -> bool:
-    return labels.manifest.get("labels", {}).get("source") == "model"
-
-
 def human_grades(labels: Qrels) -> dict[Pair, int]:
     """All the labels; but of qrels that `grade --keep` filled, only the kept ones."""
     grades, kept = labels.by_pair(), labels.kept_pairs
-    if made_by_model(labels) and not kept:
+    if labels.is_model_labelled and not kept:
         log.warning(
             "%s is model-labelled, so what is learnt from it says nothing of people",
             labels.path or labels.name,

@@ -32,6 +32,10 @@ class Qrels:
         return {(topic, doc): grade for topic, docs in self.grades.items() for doc, grade in docs.items()}
 
     @property
+    def is_model_labelled(self) -> bool:
+        return self.manifest.get("labels", {}).get("source") == "model"
+
+    @property
     def kept_pairs(self) -> set[Pair]:
         """The pairs whose label is a person's, kept among a model's."""
         return self._listed("kept_human")

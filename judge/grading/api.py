@@ -9,7 +9,6 @@ from typing import Any
 
 from judge.errors import InputError, some_of
 from judge.formats.files import StrPath, check_not_input, name_of
-from judge.formats.human_labels import made_by_model
 from judge.formats.qrels import Pair, Qrels, QrelsSource, docs_by_topic
 from judge.formats.samples import SampleSource
 from judge.formats.scores import Scores, ScoresSource, load_scores
@@ -127,4 +126,4 @@ def _keep(keep: Qrels, grades: Grades, grading: dict[str, Any]) -> set[Pair]:
         grades.setdefault(topic, {}).update(docs)
     filled = sum(map(len, grades.values())) - len(keep)
     log.info("Kept %s labels and filled %s holes", f"{len(keep):,}", f"{filled:,}")
-    return keep.kept_pairs if made_by_model(keep) else set(keep.by_pair())
+    return keep.kept_pairs if keep.is_model_labelled else set(keep.by_pair())

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from judge.formats.records import ImageRecord, TextRecord
 from judge.prompting.answers import Answer, is_refusal
 from judge.prompting.templates import Message
 
+if TYPE_CHECKING:
+    from judge.scoring.workspace import Workspace
+
 ERROR = "error"
-"""The reason of a failure that is the judge's or its server's, not the pair's. Many in a row stop a job."""
+"""A failure that is the judge's or its server's, not the pair's. Many in a row stop a job."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,6 +54,18 @@ class Judge(Protocol):
 
     def score(self, batch: Sequence[Request]) -> Sequence[Outcome]:
         """One outcome for each request, in order."""
+
+
+@runtime_checkable
+class Composite(Protocol):
+    """A judge made of others. Only its members' outcomes are stored."""
+
+    @property
+    def identity(self) -> Mapping[str, Any]: ...
+
+    def combine(
+        self, pairs: Sequence[tuple[TextRecord, ImageRecord]], workspace: "Workspace"
+    ) -> list[Outcome]: ...
 
 
 def outcome_of_reply(answer: Answer, reply: str, *, cut_off: bool = False, **details: Any) -> Outcome:

@@ -1,4 +1,4 @@
-"""CLIPScore from a dual encoder. The score is the cosine itself: clipping SigLIP's negative ones would tie them."""
+"""CLIPScore from a dual encoder. The score is the cosine itself, since clipping negative ones ties them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,11 +10,12 @@ from pydantic import PositiveInt
 from judge.errors import InputError
 from judge.formats.pixels import PIXELS_VERSION, BadImage
 from judge.formats.records import ImageRecord
-from judge.judges.base import Outcome, Request
+from judge.judges.base import Outcome
 from judge.judges.checkpoints import Checkpoint
-from judge.judges.embeddings import Embeddings, Encoded, Vector, cosine
+from judge.judges.embeddings import Embeddings, Encoded, Vector
 from judge.judges.features import FeatureCache
 from judge.judges.local import LocalSettings, Runtime
+from judge.judges.similarity import SimilarityJudge
 from judge.validation import validated
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class ClipSettings(LocalSettings):
     windows: PositiveInt = 1
 
 
-class ClipJudge:
+class ClipJudge(SimilarityJudge):
     def __init__(self, model: str, settings: ClipSettings, cache: FeatureCache) -> None:
         self.batch_size = settings.batch_size or 128
         self._settings, self._cache = settings, cache
@@ -34,7 +35,6 @@ class ClipJudge:
         self._adapter = (
             Checkpoint(settings.adapter, None, cache, "adapter_config.json") if settings.adapter else None
         )
-        self._bad_images: dict[str, str] = {}
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -47,55 +47,51 @@ class ClipJudge:
         about = {"kind": "clip", **self._checkpoint.identity, **adapter, **self.runtime.identity}
         return about | {"windows": self._settings.windows, "pixels": PIXELS_VERSION}
 
-    def score(self, batch: Sequence[Request]) -> list[Outcome]:
-        texts = self.encoded_texts([request.message.after for request in batch])
-        images = self.encoded_images([request.image for request in batch])
-        outcomes = []
-        for request in batch:
-            if request.image.digest not in images:
-                outcomes.append(self.bad_image(request.image))
-                continue
-            text, cut = texts[request.message.after]
-            details = {"truncated": True} if cut else {}
-            outcomes.append(Outcome(cosine(text, images[request.image.digest][0]), details=details))
-        return outcomes
-
-    def embed_texts(self, texts: Sequence[str]) -> Vector:
-        """One unit row for each text."""
+    def text_vectors(self, texts: Sequence[str]) -> list[Encoded]:
         encoded = self.encoded_texts(texts)
-        return np.stack([encoded[text][0] for text in texts])
-
-    def embed_images(self, images: Sequence[ImageRecord]) -> Vector:
-        """One unit row for each image; one that cannot be decoded is refused."""
-        encoded = self.encoded_images(images)
-        for image in images:
-            if image.digest not in encoded:
-                raise InputError(f"image {image.id!r}: {self._bad_images[image.digest]}")
-        return np.stack([encoded[image.digest][0] for image in images])
+        return [encoded[text] for text in texts]
 
     def encoded_texts(self, texts: Sequence[str]) -> dict[str, Encoded]:
-        return self._texts.of(texts, lambda new: self._model.encode_texts(new, self._settings.windows))
+        encoded = self._text_starts.of(texts, lambda new: self._model.encode_texts(new, 1))
+        if (windows := self._settings.windows) > 1:
+            long = [text for text, (_, cut) in encoded.items() if cut]
+            encoded |= self._long_texts.of(long, lambda new: self._model.encode_texts(new, windows))
+        return encoded
 
-    def encoded_images(self, images: Sequence[ImageRecord]) -> dict[str, Encoded]:
-        """By digest, less those that cannot be decoded."""
+    def image_vectors(self, images: Sequence[ImageRecord]) -> list[Vector | Outcome]:
         by_digest = {image.digest: image for image in images}
+        failures: dict[str, Outcome] = {}
 
         def encode(digests: Sequence[str]) -> Iterator[Mapping[str, Encoded]]:
             for part in self._model.encode_images([by_digest[digest] for digest in digests]):
-                self._bad_images |= {
-                    name: str(bad) for name, bad in part.items() if isinstance(bad, BadImage)
-                }
-                yield {
-                    name: (vector, False) for name, vector in part.items() if not isinstance(vector, BadImage)
-                }
+                bad = {digest: error for digest, error in part.items() if isinstance(error, BadImage)}
+                failures.update(
+                    {digest: Outcome(failure="bad_image", reply=str(bad[digest])) for digest in bad}
+                )
+                yield {digest: (v, False) for digest, v in part.items() if not isinstance(v, BadImage)}
 
-        return self._images.of(by_digest, encode)
+        encoded = self._images.of(by_digest, encode)
+        return [failures.get(image.digest) or encoded[image.digest][0] for image in images]
 
-    def bad_image(self, image: ImageRecord) -> Outcome:
-        return Outcome(failure="bad_image", reply=self._bad_images[image.digest])
+    def embed_texts(self, texts: Sequence[str]) -> Vector:
+        """One unit row for each text."""
+        return np.stack([vector for vector, _ in self.text_vectors(texts)])
+
+    def embed_images(self, images: Sequence[ImageRecord]) -> Vector:
+        """One unit row for each image; one that cannot be decoded is refused."""
+        rows = []
+        for image, vector in zip(images, self.image_vectors(images), strict=True):
+            if isinstance(vector, Outcome):
+                raise InputError(f"image {image.id!r}: {vector.reply}")
+            rows.append(vector)
+        return np.stack(rows)
 
     @cached_property
-    def _texts(self) -> Embeddings:
+    def _text_starts(self) -> Embeddings:
+        return Embeddings(self._cache, self.identity | {"side": "text", "windows": 1})
+
+    @cached_property
+    def _long_texts(self) -> Embeddings:
         return Embeddings(self._cache, self.identity | {"side": "text"})
 
     @cached_property

@@ -40,7 +40,3 @@ class Embeddings:
                 self._cache.put(self._encoder, finite)
                 self._known.update(part)
         return {name: self._known[name] for name in wanted if name in self._known}
-
-
-def cosine(first: Vector, second: Vector) -> float:
-    return float(first.astype(np.float64) @ second)

@@ -18,7 +18,9 @@ _MIGRATIONS = [
     [
         "CREATE TABLE features (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
         # Apart from the values, so that marking a use does not rewrite megabytes.
-        "CREATE TABLE uses (key BLOB PRIMARY KEY, id INTEGER NOT NULL, size INTEGER NOT NULL, used REAL NOT NULL)",
+        """CREATE TABLE uses (
+            key BLOB PRIMARY KEY, id INTEGER NOT NULL, size INTEGER NOT NULL, used REAL NOT NULL
+        )""",
         "CREATE INDEX uses_by_age ON uses (used)",
         "CREATE TABLE total (size INTEGER NOT NULL)",
         "INSERT INTO total VALUES (0)",

@@ -12,12 +12,15 @@ from judge.validation import Settings
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 
-class LocalSettings(Settings):
+class DeviceSettings(Settings):
     revision: str | None = None
-    quantize: Literal["none", "8bit", "4bit"] = "none"
-    device: str | None = Field(None, pattern=r"^(cpu|mps|cuda(:\d+)?)$")
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    device: str | None = Field(default=None, pattern=r"^(cpu|mps|cuda(:\d+)?)$")
     batch_size: PositiveInt | None = None
+
+
+class LocalSettings(DeviceSettings):
+    quantize: Literal["none", "8bit", "4bit"] = "none"
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Runtime:
 
     @classmethod
     def choose(cls, settings: LocalSettings, *, gpu_dtype: str, has_int8_graph: bool) -> "Runtime":
-        device = settings.device or _best_device()
+        device = settings.device or best_device()
         dtype = settings.dtype or (gpu_dtype if device.startswith("cuda") else "float32")
         if settings.quantize == "8bit":
             on_graph = device == "cpu" and dtype == "float32" and has_int8_graph
@@ -40,7 +43,7 @@ class Runtime:
         return {"dtype": self.dtype, "quantization": self.quantization}
 
 
-def _best_device() -> str:
+def best_device() -> str:
     # Importing torch takes seconds, which a job that is stored already should not pay.
     if sys.platform == "linux" and not any(Path(file).exists() for file in _GPU_DEVICE_FILES):
         return "cpu"

@@ -9,15 +9,21 @@ from typing import Any, Literal, TypedDict
 
 from judge.errors import InputError
 from judge.formats.files import StrPath, open_text
-from judge.judges.base import Judge
+from judge.judges.base import Composite, Judge
 from judge.judges.features import FeatureCache
 from judge.prompting.templates import shipped_prompts
 from judge.validation import parse_toml
 
-DEFAULT_JUDGE = "clip:google/siglip2-base-patch16-224"
+DEFAULT_JUDGE = "balanced-v1"
 ENTRY_POINT_GROUP = "vlm_judge.judges"
 
-_BACKENDS = {"clip": "judge.judges.clip", "vlm": "judge.judges.vlm", "openai": "judge.judges.openai"}
+# Each kind is a module of this package, with a function `build` and this class of settings.
+_BACKENDS = {
+    "clip": "ClipSettings",
+    "vlm": "VlmSettings",
+    "openai": "OpenAISettings",
+    "caption": "DeviceSettings",
+}
 _PRESETS = Path(__file__).with_name("presets")
 
 
@@ -51,33 +57,72 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
 
 
-def build_judge(spec: StrPath, options: Mapping[str, Any], cache: FeatureCache) -> Judge:
+def build_judge(spec: StrPath, options: Mapping[str, Any], cache: FeatureCache) -> Judge | Composite:
     """`spec` is KIND:MODEL, a preset's name or a TOML file, whose settings `options` override."""
-    spec = os.fspath(spec)
     given = {name: value for name, value in options.items() if value is not None}
-    settings = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in given.items()}
-    if spec in presets() or spec.endswith(".toml"):
-        return _from_file(presets().get(spec, Path(spec)), settings, cache)
-    kind, _, model = spec.partition(":")
-    if model and kind in _BACKENDS:
-        return import_module(_BACKENDS[kind]).build(model, settings, cache)
-    plugins = entry_points(group=ENTRY_POINT_GROUP)
-    if kind in plugins.names:
-        return plugins[kind].load()(model, **settings)
-    kinds = ", ".join(f"{name}:MODEL" for name in [*_BACKENDS, *plugins.names])
-    raise InputError(f"unknown judge {spec!r}; use {kinds}, a TOML file, or a preset: {', '.join(presets())}")
+    flags = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in given.items()}
+    builder = _Builder(flags, cache)
+    judge = builder.from_table({"judge": os.fspath(spec)}, Path(), files=(), is_member=False)
+    if unused := flags.keys() - builder.used_flags:
+        raise InputError(f"no member of {spec} has the setting {min(unused)!r}")
+    return judge
 
 
-def _from_file(path: Path, overrides: Mapping[str, Any], cache: FeatureCache) -> Judge:
-    with open_text(path) as file:
-        settings = _with_paths_from(path.parent, parse_toml(file.read(), path))
-    spec = settings.pop("judge", None)
-    if not isinstance(spec, str) or spec.endswith(".toml"):
-        raise InputError(f'{path}: needs a line such as judge = "vlm:MODEL"')
-    try:
-        return build_judge(spec, settings | dict(overrides), cache)
-    except InputError as error:
-        raise error if path.parent == _PRESETS else InputError(f"{path}: {error}") from None
+class _Builder:
+    """A lone judge must take every flag. Members of an ensemble take those that they have."""
+
+    def __init__(self, flags: Mapping[str, Any], cache: FeatureCache) -> None:
+        self._flags, self._cache = flags, cache
+        self.used_flags: set[str] = set()
+
+    def from_table(
+        self, table: Mapping[str, Any], folder: Path, files: tuple[Path, ...], is_member: bool
+    ) -> Judge | Composite:
+        """`files` are the TOML files that led here, and `folder` is that of the last."""
+        settings = _with_paths_from(folder, table) if files else dict(table)
+        if "members" in settings or "first" in settings:
+            kind = "ensemble" if "members" in settings else "cascade"
+            return import_module(f"judge.judges.ensembles.{kind}").build(
+                settings, lambda member: self.from_table(member, folder, files, is_member=True)
+            )
+        spec = settings.pop("judge", None)
+        if not isinstance(spec, str):
+            raise InputError(
+                'needs a line such as judge = "vlm:MODEL", or [[members]], or [first] and [second]'
+            )
+        if spec in presets() or spec.endswith(".toml"):
+            return self._from_file(presets().get(spec, folder / spec), settings, files, is_member)
+        return self._backend(spec, settings, is_member)
+
+    def _from_file(
+        self, path: Path, overrides: Mapping[str, Any], files: tuple[Path, ...], is_member: bool
+    ) -> Judge | Composite:
+        if path.resolve() in files:
+            raise InputError(f"{path} is a member of itself")
+        with open_text(path) as file:
+            table = parse_toml(file.read(), path) | dict(overrides)
+        try:
+            return self.from_table(table, path.parent, (*files, path.resolve()), is_member)
+        except InputError as error:
+            raise error if path.parent == _PRESETS else InputError(f"{path}: {error}") from None
+
+    def _backend(self, spec: str, settings: dict[str, Any], is_member: bool) -> Judge:
+        kind, _, model = spec.partition(":")
+        if model and kind in _BACKENDS:
+            backend = import_module(f"judge.judges.{kind}")
+            known = getattr(backend, _BACKENDS[kind]).model_fields
+            flags = {name: value for name, value in self._flags.items() if name in known or not is_member}
+            self.used_flags.update(flags)
+            return backend.build(model, settings | flags, self._cache)
+        plugins = entry_points(group=ENTRY_POINT_GROUP)
+        if kind in plugins.names:
+            flags = {} if is_member else dict(self._flags)
+            self.used_flags.update(flags)
+            return plugins[kind].load()(model, **settings | flags)
+        kinds = ", ".join(f"{name}:MODEL" for name in [*_BACKENDS, *plugins.names])
+        raise InputError(
+            f"unknown judge {spec!r}; use {kinds}, a TOML file, or a preset: {', '.join(presets())}"
+        )
 
 
 def _with_paths_from(folder: Path, table: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,7 +131,7 @@ def _with_paths_from(folder: Path, table: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("prompt", "adapter"):
         value = settings.get(name)
         if isinstance(value, str) and value not in shipped_prompts() and (folder / value).exists():
-            settings[name] = str(folder / value)
+            settings[name] = str((folder / value).absolute())
     kind, _, model = str(settings.get("judge", "")).partition(":")
     if kind != "openai" and model and (folder / model).is_dir():
         settings["judge"] = f"{kind}:{folder / model}"

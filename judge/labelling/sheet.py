@@ -5,7 +5,7 @@ from pathlib import Path
 
 from judge.errors import InputError
 from judge.formats.files import name_of
-from judge.formats.human_labels import made_by_model, recorded, recorded_pairs
+from judge.formats.human_labels import recorded, recorded_pairs
 from judge.formats.lines import trec_rows
 from judge.formats.manifest import manifest_beside
 from judge.formats.qrels import Pair, Qrels, docs_by_topic, read_qrels
@@ -88,7 +88,7 @@ def _earlier_labels(output: Path) -> Qrels:
         if any(trec_rows(output))
         else Qrels({}, manifest=manifest_beside(output, {}), path=output)
     )
-    if made_by_model(earlier):
+    if earlier.is_model_labelled:
         raise InputError(f"{output}: holds a model's labels; name another file for people's")
     return earlier
 

@@ -1,7 +1,6 @@
 """A prompt in one model's own chat format, and that model's answer as an outcome."""
 
 import logging
-import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -98,8 +97,8 @@ class Chat:
         probabilities = all_logits().float().softmax(0)
         if (mass := float(probabilities[self.label_ids].sum())) < _LEAST_LABEL_MASS:
             log.warning(
-                "On the first pair the model gives the prompt's labels only %.1f%% of its probability, and would "
-                "rather say %r; the scores may mean little, so try another prompt",
+                "On the first pair the model gives the prompt's labels only %.1f%% of its probability, "
+                "and would rather say %r; the scores may mean little, so try another prompt",
                 100 * mass,
                 self._tokenizer.decode([int(probabilities.argmax())]),
             )
@@ -121,14 +120,15 @@ class Chat:
             return ids[len(context_ids) :] if ids[: len(context_ids)] == context_ids else []
 
         # Many tokenizers keep a digit apart from its space, which the model would then have to say first.
-        lead = os.path.commonprefix([continuation(space + label)[:-1] for label in labels])  # type: ignore[arg-type]
-        self._lead = space if lead and lead == continuation(space) else ""
-        lead_length = len(lead) if self._lead else 0
+        lead = continuation(space)
+        if not all(lead and continuation(space + label)[: len(lead)] == lead for label in labels):
+            lead = []
+        self._lead = space if lead else ""
         owners: dict[int, str] = {}
         for label in labels:
             spellings = dict.fromkeys([label, label.lower(), label.upper(), label.capitalize()])
             gaps = [space] if self._lead else [space, ""]
-            tokens = [continuation(gap + spelling)[lead_length:] for spelling in spellings for gap in gaps]
+            tokens = [continuation(gap + spelling)[len(lead) :] for spelling in spellings for gap in gaps]
             singles = [ids[0] for ids in tokens if len(ids) == 1 and ids[0] != self._tokenizer.unk_token_id]
             if not singles or any(owners.setdefault(token, label) != label for token in singles):
                 raise InputError(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Pack:
-    """New tokens for one forward pass. Columns are the `reused` tokens of the kept path, then the new ones."""
+    """New tokens for one forward pass. Columns are `reused` tokens of the kept path, then the new ones."""
 
     reused: int
     slices: list[tuple[int, int, int]]
@@ -30,7 +30,7 @@ class Pack:
 def next_pack(
     sequences: Sequence[Sequence[Hashable]], first: int, path: Sequence[Hashable], size: int
 ) -> Pack:
-    """Up to `size` new tokens from sequence `first` on. A sequence that does not fit goes on in the next pack.
+    """Up to `size` new tokens from sequence `first` on. One that does not fit goes on in the next pack.
 
     Each sequence builds on the one before it, so in sorted order every shared prefix is computed once.
     """

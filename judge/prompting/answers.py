@@ -20,7 +20,7 @@ _REFUSAL = re.compile(
 
 
 class Answer(Settings):
-    """Either `labels` with their values or a numeric `scale`. With neither, the reply is a free description."""
+    """`labels` with their values, or a numeric `scale`. With neither, the reply is a free description."""
 
     labels: dict[str, float] | None = None
     scale: tuple[float, float] | None = None

@@ -29,7 +29,7 @@ from judge.reporting.plots import plot_style, render
 from judge.reporting.section import Plot, plots_in
 from judge.reporting.sections import SECTIONS
 from judge.reporting.sections.conclusion import headline
-from judge.reporting.sections.estimates import SampleStudy, warn_if_sampled
+from judge.reporting.sections.estimates import SampleStudy
 from judge.reporting.sections.stress import section as stress_section
 from judge.reporting.study import Collection, Study
 from judge.stress.inputs import several
@@ -181,7 +181,6 @@ def report(
             )
         sampled = None if drawn is None else SampleStudy.of(loaded, judges, drawn, people)
         given, people = people, people if sampled is None else None
-        warn_if_sampled(people, warnings)
         assigned = {} if families is None else assign_families(loaded, families, warnings)
         family = _family_to_audit(family, assigned, warnings)
         if texts is not None and people is None:

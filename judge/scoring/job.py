@@ -21,7 +21,7 @@ class Job:
         self.judge = judge
         self._store = store
         self._judge_id = store.judge_id(judge.identity)
-        self.requests = list(_render(getattr(judge, "prompt", None), pairs))
+        self.requests = list(_render(judge, pairs))
         self._outcomes: dict[bytes, dict[str, Outcome]] = {}
         images_by_message: dict[bytes, list[str]] = {}
         for request in self.requests:
@@ -67,15 +67,19 @@ class Job:
                     )
 
 
-def _render(prompt: Prompt | None, pairs: Iterable[tuple[TextRecord, ImageRecord]]) -> Iterator[Request]:
+def _render(judge: Judge, pairs: Iterable[tuple[TextRecord, ImageRecord]]) -> Iterator[Request]:
+    prompt: Prompt | None = getattr(judge, "prompt", None)
+    about_image = getattr(judge, "about_image", None)
     of_text: dict[TextRecord, Message] = {}
     for text, image in pairs:
         if prompt and prompt.uses_fields_of(image):
             yield Request(text, image, prompt.render(text, image))
-            continue
-        if text not in of_text:
-            of_text[text] = prompt.render(text, image) if prompt else Message("", text.text)
-        yield Request(text, image, of_text[text])
+        elif about_image and (about := about_image(image)):
+            yield Request(text, image, Message(about, text.text))
+        else:
+            if text not in of_text:
+                of_text[text] = prompt.render(text, image) if prompt else Message("", text.text)
+            yield Request(text, image, of_text[text])
 
 
 def _distinct_in_prefix_order(requests: list[Request]) -> list[Request]:

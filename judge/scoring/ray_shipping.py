@@ -59,9 +59,15 @@ def _content(image: ImageRecord) -> bytes | BadImage:
         return BadImage(str(error))
 
 
+def _carried(image: ImageRecord) -> ImageRecord:
+    try:
+        return replace(image, read=_Carried(image.read()))
+    except (BadImage, OSError) as error:
+        return replace(image, read=_Carried(BadImage(str(error))))
+
+
 def with_image_bytes(batch: Sequence[Request]) -> list[Request]:
-    images = {request.image for request in batch}
-    carried = {image: replace(image, read=_Carried(_content(image))) for image in images}
+    carried = {image: _carried(image) for image in {request.image for request in batch}}
     return [replace(request, image=carried[request.image]) for request in batch]
 
 
@@ -158,6 +164,8 @@ class _Packer(cloudpickle.CloudPickler):
 
     def reducer_override(self, value: object) -> Any:
         """A judge leaves behind what it has computed, such as its model, but not its device and precision."""
+        if isinstance(value, ImageRecord):  # an ensemble's sample
+            return ImageRecord, (value.id, value.fields, value.digest, _carried(value).read)
         kind, state = type(value), getattr(value, "__dict__", {})
         if hasattr(kind, "score") and (hasattr(kind, "identity") or "identity" in state):
             computed = {n for n in state if isinstance(getattr(kind, n, None), cached_property)} - {"runtime"}

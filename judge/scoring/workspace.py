@@ -1,10 +1,10 @@
 """What the judges of one command share: the store, the feature cache and the way of running them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Self
 
-from judge.judges.base import Judge, Outcome
+from judge.judges.base import Composite, Judge, Outcome
 from judge.judges.features import FeatureCache
 from judge.scoring.execution import Executor
 from judge.scoring.inputs import ImagesSource, RecordPair, TextsSource
@@ -12,16 +12,6 @@ from judge.scoring.job import Job
 from judge.scoring.store import Store
 
 _NOT_JUDGED = Outcome(failure="not_judged")
-
-
-@runtime_checkable
-class Composite(Protocol):
-    """A judge made of others. Only its members' outcomes are stored."""
-
-    @property
-    def identity(self) -> Mapping[str, Any]: ...
-
-    def combine(self, pairs: Sequence[RecordPair], workspace: "Workspace") -> list[Outcome]: ...
 
 
 class Workspace:

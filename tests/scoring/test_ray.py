@@ -74,6 +74,15 @@ def test_scores_are_those_without_ray_and_share_their_store(
     assert not list(cluster.rglob("scores.sqlite"))
 
 
+def test_an_ensemble_takes_its_sample_to_the_workers(cluster, collection, tiny_clip, tmp_path):
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(f'[[members]]\njudge = "clip:{tiny_clip}"\n')
+    options = {**collection.sources, "judge": recipe, "device": "cpu"}
+    plain = judge.score(collection.pairs[:2], store=tmp_path / "plain", **options)
+    spread = judge.score(collection.pairs[:2], ray=True, workers=1, **options)
+    assert flat(spread) == pytest.approx(flat(plain), abs=1e-3)
+
+
 def test_a_killed_worker_loses_nothing_and_groups_stay_whole(cluster, collection, tmp_path):
     dying = witness(tmp_path, die_at=("t1", "i1"))
     scores = judge.score(collection.pairs, **collection.sources, judge=dying, ray=True, workers=2)

@@ -14,7 +14,7 @@ from matplotlib.colors import ListedColormap
 from judge.errors import InputError
 from judge.estimation.api import estimate
 from judge.estimation.result import Estimates
-from judge.evaluation.checks import Warnings, counted
+from judge.evaluation.checks import counted
 from judge.evaluation.sides import ModelSide
 from judge.formats.qrels import Qrels
 from judge.formats.runs import Run
@@ -108,13 +108,6 @@ class SampleStudy:
             replace(table, title=f"{table.title} of {judge}"),
         ]
         return [*blocks, _settled(judge, found)] if len(found.runs) > 1 else blocks
-
-
-def warn_if_sampled(labels: Qrels | None, warnings: Warnings) -> None:
-    if labels is not None and "sample_probabilities" in labels.manifest:
-        warnings.add(
-            f"{labels.name} labels only a sample, so the figures under it mislead. Give --sample as well."
-        )
 
 
 def _which(found: Estimates) -> str:

@@ -1,0 +1,123 @@
+"""Our local judges against stock transformers and llama.cpp, on the CPU. Run it on a quiet machine."""
+
+import argparse
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import torch
+
+from benchmarks import stock_loops, workloads
+from judge.models.int8.graph import Graph
+from judge.tables import Figure, Table, to_markdown
+
+VLM, CLIP = "HuggingFaceTB/SmolVLM-500M-Instruct", "google/siglip2-base-patch16-224"
+
+
+def peaks() -> dict[str, float]:
+    """The most operations a second that one large matrix product reaches, by --quantize."""
+    layer, values = torch.nn.Linear(2048, 2048, bias=False).requires_grad_(False), torch.randn(2048, 2048)
+    graph = Graph()
+    int8 = graph.session(graph.project(graph.input("x", values.shape), layer))
+
+    def best(product) -> float:
+        seconds = []
+        for _ in range(10):
+            started = time.perf_counter()
+            product()
+            seconds.append(time.perf_counter() - started)
+        return 2 * 2048**3 / min(seconds)
+
+    return {"none": best(lambda: layer(values)), "8bit": best(lambda: int8({"x": values}))}
+
+
+def llama_cpp(folder: Path, flags: list[str], work: workloads.Workload) -> float:
+    """One slot with its prompt cache on, and pairs in order of image, so that it reuses every prefix."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [folder / "llama-server", "-m", folder / "model.gguf", "--mmproj", folder / "mmproj.gguf"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "-np", "1", "-c", "4096", *flags]
+    with subprocess.Popen(
+        [*command, "-t", str(torch.get_num_threads())], stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            for _ in range(600):
+                try:
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+                    break
+                except OSError:
+                    time.sleep(0.1)
+            started = time.perf_counter()
+            work.score(
+                judge="openai:model", base_url=f"http://127.0.0.1:{port}/v1", concurrency=1, max_new_tokens=1
+            )
+            return (time.perf_counter() - started) / len(work.pairs)
+        finally:
+            server.terminate()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--work",
+        nargs="+",
+        choices=["captions", "sections", "clip"],
+        default=["captions", "sections", "clip"],
+    )
+    parser.add_argument("--llama", type=Path, help="a folder with llama-server, model.gguf and mmproj.gguf")
+    parser.add_argument("--llama-flags", default="", help="further flags for it")
+    parser.add_argument(
+        "--stock-every", type=int, default=1, help="time stock loops, which share no work, on every Nth pair"
+    )
+    arguments = parser.parse_args()
+    peak, rows = peaks(), []
+    for name in arguments.work:
+        work = {"captions": workloads.captions, "sections": workloads.sections, "clip": workloads.crowd}[
+            name
+        ]()
+        spec, loop = (
+            (f"clip:{CLIP}", stock_loops.clip_loop)
+            if name == "clip"
+            else (f"vlm:{VLM}", stock_loops.vlm_loop)
+        )
+        peers = {"stock loop": loop(spec.partition(":")[2], work.records(arguments.stock_every))}
+        if name == "captions" and arguments.llama:
+            peers["llama.cpp"] = llama_cpp(arguments.llama, arguments.llama_flags.split(), work)
+        exact, operations = work.time(spec, device="cpu")
+        ours = {"none": exact, "8bit": work.time(spec, device="cpu", quantize="8bit")[0]}
+        for peer, seconds in peers.items():
+            row = [name, len(work.pairs), peer, Figure(seconds, digits=3)]
+            for precision, own in ours.items():
+                share = 100 * operations / own / peak[precision]
+                row += [
+                    Figure(own, digits=3),
+                    Figure(seconds / own, digits=2, mark="×"),
+                    Figure(share, digits=0, mark="%"),
+                ]
+            rows.append(row)
+            print(*row, file=sys.stderr, flush=True)
+    columns = [
+        "work",
+        "pairs",
+        "against",
+        "its s",
+        "float32 s",
+        "faster",
+        "of peak",
+        "int8 s",
+        "faster",
+        "of peak",
+    ]
+    note = (
+        f"{torch.get_num_threads()} threads. "
+        f"Peaks: {peak['none'] / 1e9:.0f} GFLOP/s in float32, {peak['8bit'] / 1e9:.0f} GOP/s in int8."
+    )
+    print(to_markdown(Table("Seconds a pair", columns, rows, [note])))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""A cheap judge scores every pair, and a costly one reorders those nearest to a grade boundary."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from judge.formats.records import ImageRecord, TextRecord
+from judge.judges.base import Composite, Judge, Outcome
+from judge.judges.ensembles.members import describe, scoring_member
+from judge.validation import Settings, validated
+
+if TYPE_CHECKING:
+    from judge.scoring.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class CascadeSettings(Settings):
+    first: dict[str, Any]
+    second: dict[str, Any]
+    budget: PositiveInt
+    """The most pairs that the second judge sees."""
+    thresholds: list[float] | None = Field(None, min_length=1)
+
+
+class Cascade:
+    """The pairs around a boundary trade their first scores, in the order that the second judge gives them.
+
+    So the result is on the first judge's scale, whatever the second's is.
+    """
+
+    def __init__(
+        self, first: Judge | Composite, second: Judge | Composite, settings: CascadeSettings
+    ) -> None:
+        self._first, self._second, self._budget = first, second, settings.budget
+        given = {"thresholds": sorted(settings.thresholds)} if settings.thresholds else None
+        self.fitted = given or getattr(first, "fitted", None)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        members = {"first": describe(self._first), "second": describe(self._second)}
+        thresholds = self.fitted["thresholds"] if self.fitted else "quantiles"
+        return {"kind": "cascade", **members, "budget": self._budget, "thresholds": thresholds}
+
+    def combine(
+        self, pairs: Sequence[tuple[TextRecord, ImageRecord]], workspace: "Workspace"
+    ) -> list[Outcome]:
+        outcomes = workspace.outcomes(self._first, pairs)
+        scores = {index: outcome.score for index, outcome in enumerate(outcomes) if outcome.score is not None}
+        if workspace.is_dry and len(scores) < len(pairs):
+            # Which pairs will be in doubt is not known yet, so the plan counts a full budget of any.
+            workspace.outcomes(self._second, pairs[: self._budget])
+            return outcomes
+        boundary_of = self._in_doubt(scores, pairs)
+        opinions = dict(
+            zip(boundary_of, workspace.outcomes(self._second, [pairs[i] for i in boundary_of]), strict=True)
+        )
+        seconds = {index: opinion.score for index, opinion in opinions.items() if opinion.score is not None}
+        for index in opinions.keys() - seconds.keys():
+            outcomes[index] = opinions[index]
+        for boundary in set(boundary_of.values()):
+            near = [index for index in seconds if boundary_of[index] == boundary]
+            reordered = sorted(near, key=lambda index: (seconds[index], scores[index]))
+            for index, score in zip(reordered, sorted(scores[index] for index in near), strict=True):
+                outcomes[index] = replace(outcomes[index], score=score, reply=opinions[index].reply)
+        if not workspace.is_dry:
+            log.info("The second judge saw %s of %s pairs", f"{len(opinions):,}", f"{len(pairs):,}")
+        return outcomes
+
+    def _in_doubt(
+        self, scores: Mapping[int, float], pairs: Sequence[tuple[TextRecord, ImageRecord]]
+    ) -> dict[int, int]:
+        """The budget's worth of pairs nearest to a boundary, each with the number of its boundary."""
+        if not scores:
+            return {}
+        # Ties are settled by id, not by the order in which pairs were listed.
+        indices = sorted(scores, key=lambda index: (pairs[index][0].id, pairs[index][1].id))
+        values = np.array([scores[index] for index in indices])
+        cuts = self.fitted["thresholds"] if self.fitted else np.percentile(values, [50, 75])
+        distances = np.abs(values[:, None] - np.asarray(cuts))
+        nearest = np.argsort(distances.min(axis=1), kind="stable")[: self._budget]
+        return {indices[row]: int(distances[row].argmin()) for row in nearest}
+
+
+def build(table: Mapping[str, Any], member: Callable[[Mapping[str, Any]], Judge | Composite]) -> Cascade:
+    settings = validated(CascadeSettings, table, "a cascade")
+    return Cascade(scoring_member(member(settings.first)), scoring_member(member(settings.second)), settings)

@@ -1,0 +1,176 @@
+"""A weighted mean of several judges' normalised scores."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, pstdev
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, PositiveFloat
+
+from judge.errors import InputError
+from judge.formats.records import ImageRecord, TextRecord
+from judge.judges.base import Composite, Judge, Outcome
+from judge.judges.ensembles.baseline import Baseline
+from judge.judges.ensembles.members import describe, scoring_member
+from judge.judges.ensembles.reference import Reference, ReferenceSettings
+from judge.judges.similarity import SimilarityJudge
+from judge.validation import Settings, validated
+
+if TYPE_CHECKING:
+    from judge.scoring.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_SMALL_COLLECTION = 10
+Pairs = Sequence[tuple[TextRecord, ImageRecord]]
+
+
+class Weighting(Settings):
+    weight: PositiveFloat = 1
+    normalise: Literal["centred", "sample", "none"] | None = None
+    centring: float = Field(default=0.5, ge=0, le=1)
+    """The share of the collection's mean vectors that "centred" takes off."""
+
+
+class Fitted(Settings):
+    """Grade cuts that go with an ensemble, and the range of inputs on which they were fitted."""
+
+    thresholds: list[float] = Field(min_length=1)
+    text_words: tuple[float, float] | None = None
+    grade_shares: list[tuple[float, float]] | None = None
+
+
+class EnsembleSettings(Settings):
+    name: str | None = None
+    members: list[dict[str, Any]] = Field(min_length=1)
+    reference: ReferenceSettings = ReferenceSettings()
+    fitted: Fitted | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    judge: Judge | Composite
+    weight: float
+    normalise: str
+    centring: float
+
+    def judges(self, image: ImageRecord) -> bool:
+        return not isinstance(self.judge, SimilarityJudge) or self.judge.can_judge(image)
+
+    def normalised(self, pairs: Pairs, reference: Reference, workspace: "Workspace") -> list[Outcome]:
+        raw = workspace.outcomes(self.judge, pairs)
+        outcomes = []
+        for outcome, chance in zip(raw, self._by_chance(pairs, reference, workspace), strict=True):
+            if outcome.score is None or chance.score is None:
+                outcomes.append(outcome if outcome.score is None else chance)
+                continue
+            spread = chance.details["spread"]
+            if spread < 1e-9:
+                raise InputError(
+                    f"{self.judge.identity.get('model', 'a member')} gives the sampled pairs the same score, "
+                    'so it cannot be normalised; give more of the collection, or normalise = "none"'
+                )
+            outcomes.append(
+                Outcome((outcome.score - chance.score) / spread, None, outcome.reply, outcome.details)
+            )
+        return outcomes
+
+    def _by_chance(self, pairs: Pairs, reference: Reference, workspace: "Workspace") -> list[Outcome]:
+        if self.normalise == "none":
+            return [Outcome(0, details={"spread": 1})] * len(pairs)
+        if self.normalise == "centred":
+            assert isinstance(self.judge, SimilarityJudge)
+            return workspace.outcomes(Baseline(self.judge, reference, self.centring), pairs)
+        sampled = workspace.outcomes(
+            self.judge, [pair for pair in reference.random_pairs() if self.judges(pair[1])]
+        )
+        # A mean without the pairs that a retry may yet score would shift every score once they succeed.
+        unsettled = [outcome for outcome in sampled if outcome.failure in ("error", "not_judged")]
+        scores = [outcome.score for outcome in sampled if outcome.score is not None]
+        if unsettled or not scores:
+            return [Outcome(failure="no_reference", reply=(unsettled or sampled)[0].reply)] * len(pairs)
+        return [Outcome(fmean(scores), details={"spread": pstdev(scores)})] * len(pairs)
+
+
+class Ensemble:
+    def __init__(self, members: Sequence[Member], settings: EnsembleSettings) -> None:
+        self._members, self._settings = members, settings
+        self._reference_identity = settings.reference.model_dump()
+        self.fitted = settings.fitted.model_dump(mode="json", exclude_none=True) if settings.fitted else None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """After `combine`, it also holds a hash of the sample drawn."""
+        members = [
+            describe(member.judge)
+            | {"weight": member.weight, "normalise": member.normalise}
+            | ({"centring": member.centring} if member.normalise == "centred" else {})
+            for member in self._members
+        ]
+        name = {"model": self._settings.name} if self._settings.name else {}
+        return {"kind": "ensemble", **name, "members": members, "reference": self._reference_identity}
+
+    def combine(self, pairs: Pairs, workspace: "Workspace") -> list[Outcome]:
+        """A member that lacks a caption abstains. A member's failure is the pair's."""
+        reference = self._draw_reference(workspace)
+        opinions: list[list[tuple[float, Outcome]]] = [[] for _ in pairs]
+        for member in self._members:
+            own = [index for index, (_, image) in enumerate(pairs) if member.judges(image)]
+            if member.normalise != "none" and not any(map(member.judges, reference.images)):
+                own = []
+            if len(own) < len(pairs):
+                name, count = member.judge.identity.get("model"), f"{len(pairs) - len(own):,}"
+                log.info("%s pairs are judged without %s, for want of captions", count, name)
+            if own:
+                for index, outcome in zip(
+                    own, member.normalised([pairs[i] for i in own], reference, workspace), strict=True
+                ):
+                    opinions[index].append((member.weight, outcome))
+        return [_weighted_mean(of_pair) for of_pair in opinions]
+
+    def _draw_reference(self, workspace: "Workspace") -> Reference:
+        if all(member.normalise == "none" for member in self._members):
+            return Reference([], [], self._settings.reference)
+        reference = Reference.draw(*workspace.collection, self._settings.reference)
+        self._reference_identity = reference.identity
+        if min(len(reference.texts), len(reference.images)) < _SMALL_COLLECTION:
+            log.warning(
+                "Scores are normalised against only %s texts and %s images, so fitted cuts may not hold; "
+                "give the whole collection, or use --method quantile",
+                len(reference.texts),
+                len(reference.images),
+            )
+        return reference
+
+
+def _weighted_mean(opinions: Sequence[tuple[float, Outcome]]) -> Outcome:
+    total = weights = 0.0
+    reply, cut = "", False
+    for weight, outcome in opinions:
+        if outcome.score is None:
+            return outcome
+        total, weights = total + weight * outcome.score, weights + weight
+        reply, cut = reply or outcome.reply, cut or bool(outcome.details.get("truncated"))
+    if not weights:
+        return Outcome(failure="no_caption")
+    return Outcome(total / weights, reply=reply, details={"truncated": True} if cut else {})
+
+
+def build(
+    table: Mapping[str, Any], build_member: Callable[[Mapping[str, Any]], Judge | Composite]
+) -> Ensemble:
+    settings = validated(EnsembleSettings, table, "an ensemble")
+    members = []
+    for number, entry in enumerate(settings.members, 1):
+        own = {name: entry[name] for name in Weighting.model_fields if name in entry}
+        weighting = validated(Weighting, own, f"member {number}")
+        judge = scoring_member(
+            build_member({name: value for name, value in entry.items() if name not in own})
+        )
+        has_vectors = isinstance(judge, SimilarityJudge)
+        if weighting.normalise == "centred" and not has_vectors:
+            raise InputError(f'member {number}: only clip: and caption: judges can be "centred"')
+        normalise = weighting.normalise or ("centred" if has_vectors else "sample")
+        members.append(Member(judge, weighting.weight, normalise, weighting.centring))
+    return Ensemble(members, settings)
