@@ -143,16 +143,16 @@ def coarse_and_fine(size: int, judge: str) -> StressResult:
     """Only the sampled texts are read, so only text to image has the whole gallery."""
     qrels = sampled_qrels(size)
     sets = {name: read_texts(FLICKR / f"texts_{name}.jsonl", qrels.grades) for name in ("short", "long")}
-    return run("granularity", qrels=qrels, texts=sets, kind="keyboard-3,shuffle_all_words", judge=judge)
+    return run("granularity", qrels=qrels, texts=sets, kind="keyboard-3", judge=judge)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--pairs", type=int, default=40, help="photos, with their texts, on which every kind runs"
+        "--pairs", type=int, default=16, help="photos, with their texts, on which every kind runs"
     )
     parser.add_argument(
-        "--texts", type=int, default=120, help="texts for the first two findings and the text sets"
+        "--texts", type=int, default=60, help="texts for the first two findings and the text sets"
     )
     parser.add_argument("--judge", default=DEFAULT_ENCODER)
     parser.add_argument("--seq2seq", default="google/flan-t5-base")

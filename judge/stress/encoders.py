@@ -55,7 +55,8 @@ def name_of_encoder(encoder: DualEncoder) -> str:
 
 def embed(encoder: DualEncoder, modality: str, items: Mapping[str, Any]) -> Vectors:
     """`items` holds strings, or image records."""
-    ids, vectors = list(items), {}
+    ids = list(items)
+    vectors: Vectors = {}
     encode = encoder.embed_texts if modality == "text" else encoder.embed_images
     with progress(f"Encoding {modality}s", len(ids)) as advance:
         for start in range(0, len(ids), _AT_ONCE):

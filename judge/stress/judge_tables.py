@@ -91,7 +91,7 @@ def _verdicts(figures: Row, noun: str, entries: Mapping[str, Row]) -> Table:
         notes.append(
             f"On clean input κ is {figure(clean, 'clean_kappa')}{binary}, and ρ between scores and people's "
             f"grades is {figure(clean, 'clean_spearman')}. RR is the figure over its clean value. κ can rise "
-            "when the clean grades are too generous and scores sink; ρ cannot."
+            "when the clean grades are too generous and scores sink; ρ has no thresholds."
         )
     if measures:
         notes.append("τ: Kendall's, between this leaderboard and the clean one.")

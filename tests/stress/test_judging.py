@@ -241,3 +241,18 @@ def test_one_limit_on_cost_covers_the_whole_sweep(cli, swatches):
         assert cli(*limited, "--max-cost", whole / 2).status == 1
         rest = cli(*limited, "--format", "json").json["cost"]["money"]
     assert whole / 2 <= rest < whole
+
+
+def test_an_ensemble_keeps_the_means_of_the_clean_collection(swatches, tiny_clip):
+    recipe = swatches.folder / "ensemble.toml"
+    recipe.write_text(f"[[members]]\njudge = 'clip:{tiny_clip}'\n")
+    shift = stressed(swatches, recipe, kind="drop_last", sample=0)["perturbations"]["drop_last"]["shift"]
+
+    def mean_score(texts, reference):
+        sources = {"texts": texts, "images": swatches.images, "reference": (reference, swatches.images)}
+        return np.mean(list(judge.score(swatches.human, **sources, judge=recipe).by_pair().values()))
+
+    masked = swatches.write_texts("a square of [UNK]", "masked.jsonl")
+    clean = mean_score(swatches.texts, swatches.texts)
+    assert shift == pytest.approx(mean_score(masked, swatches.texts) - clean)
+    assert shift != pytest.approx(mean_score(masked, masked) - clean)

@@ -100,8 +100,8 @@ def _heat_map(measure: _Measure) -> Plot:
         slant: dict[str, Any] = {"rotation": 50, "ha": "left", "rotation_mode": "anchor"} if are_names else {}
         panel.set_xticks(np.arange(len(columns)) + 0.5, columns, size=8, **slant)
         panel.set(ylim=(height, 0), title=f"{side.capitalize()}s")
-    drawing.colorbar(mesh, ax=axes, location="bottom", shrink=0.5, aspect=40, pad=0.02, label=measure.label)
-    by = ", by severity" if columns == list("12345") else ""
+    drawing.colorbar(mesh, ax=axes, location="bottom", shrink=0.5, aspect=40, pad=0.04, label=measure.label)
+    by = ", by severity (1 for a kind that has only one)" if columns == list("12345") else ""
     caption = f"The {measure.label}{by}. † changes the meaning, so a fall is right there."
     return Plot("stress-heat-map", drawing, caption)
 
@@ -116,7 +116,7 @@ def _severity_curves(measure: _Measure) -> list[Plot]:
     drawing, axes = panels(
         len(graded), (1.65, 1.35) if len(graded) > 4 else (2.5, 2.2), across=6, sharey=True
     )
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         system: {"color": colour, "marker": marker, "linestyle": "-", "markersize": 3}
         for system, colour, marker in zip(measure.series, cycle(COLOURS), cycle("os^vD"))
     }

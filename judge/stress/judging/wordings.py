@@ -11,7 +11,7 @@ from judge.formats.files import StrPath, name_of
 from judge.formats.records import TextRecord
 
 PROMPTS = Path(__file__).with_name("prompts")
-_REWORDED_PROMPTS = (*(PROMPTS / f"{name}.jinja" for name in ("terse", "searcher", "editor")), "graded")
+_REWORDED_PROMPTS = (*(str(PROMPTS / f"{name}.jinja") for name in ("terse", "searcher", "editor")), "graded")
 _PLACE = "{text}"
 _FRAMES = ("a photo of {text}", "this image shows {text}", "A picture with the caption: {text}")
 
@@ -32,17 +32,17 @@ def reworded(
     built_in: bool,
 ) -> list[Wording]:
     """A judge with a prompt gets other prompts. One without gets frames, in which the text is set."""
-    prompt = getattr(judge, "prompt", None)
+    prompt, named = getattr(judge, "prompt", None), [os.fspath(wording) for wording in given]
     if prompt is None:
-        frames = dict.fromkeys([*map(os.fspath, given), *(_FRAMES if built_in else ())])
+        frames = dict.fromkeys([*named, *(_FRAMES if built_in else ())])
         return [Wording(frame, judge, _framed(frame, texts), same_scale=True) for frame in frames]
     wordings: dict[str, Wording] = {}
-    for template in dict.fromkeys([*given, *(_REWORDED_PROMPTS if built_in else ())]):
+    for template in dict.fromkeys([*named, *(_REWORDED_PROMPTS if built_in else ())]):
         other, name = with_prompt(template), name_of(template, ".jinja", ".j2")
         if other.prompt.answer.is_description:
             raise InputError(f"{template}: declares neither labels nor a scale, so it gives no scores")
         if other.prompt.source != prompt.source:
-            name = os.fspath(template) if name in wordings else name
+            name = template if name in wordings else name
             wordings[name] = Wording(name, other, texts, _scale(other.prompt) == _scale(prompt))
     return list(wordings.values())
 

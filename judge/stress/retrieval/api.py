@@ -79,7 +79,8 @@ def stress_retrieval(
     if len(sources) > 1:
         require(granularity.NEEDS)
 
-    with Sweep(store, dry=dry_run, settings=export and _exported_settings(export, chosen), **chosen) as sweep:
+    held = _exported_settings(export, chosen) if export else None
+    with Sweep(store, dry=dry_run, settings=held, **chosen) as sweep:
         encoders = lineup.encoders(judges, adapters, settings, sweep.cache)
         gainer = next(iter(encoders.values()), None)
         if gain_judge is not None:
@@ -210,7 +211,7 @@ def _run(
     pictures, done = Pictures(), []
     for name, text_set, system, about in systems:
         trial = Trial(system, inputs[text_set], gains[text_set], pictures)
-        entry = {**about, "texts": text_set, "clean": trial.clean()}
+        entry: dict[str, Any] = {**about, "texts": text_set, "clean": trial.clean()}
         entry["perturbations"] = {setting.name: row for setting in sweep if (row := trial.under(setting))}
         if not trial.draws:
             raise InputError(
@@ -220,7 +221,9 @@ def _run(
     by_name = lineup.named(done)
     draws = {(name, *key): own for name, (_, each) in by_name.items() for key, own in each.items()}
     summaries = _summaries(list(by_name), sweep.settings, draws)
-    entries = {name: entry | {"summary": summaries[name]} for name, (entry, _) in by_name.items()}
+    entries: dict[str, Any] = {
+        name: entry | {"summary": summaries[name]} for name, (entry, _) in by_name.items()
+    }
     failed = any(row["failures"] for entry in entries.values() for row in entry["perturbations"].values())
     return StressResult(figures | {"systems": entries, "some_failed": failed}, pictures, draws)
 

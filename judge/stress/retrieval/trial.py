@@ -74,7 +74,7 @@ class Trial:
         modality, perturbed = setting.kind.modality, self.inputs.perturbed(setting)
         warn_of_failures(setting, perturbed)
         baseline, failed = self.inputs.baseline(modality), frozenset(perturbed.failures)
-        row = (
+        row: dict[str, Any] = (
             setting.describe() | perturbed.counts() | {"example": self.pictures.example(baseline, perturbed)}
         )
         rsums = []

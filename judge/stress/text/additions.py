@@ -25,8 +25,8 @@ def _aside(text: str, draw: Draw) -> str:
 
 
 def _punctuate(text: str, draw: Draw) -> str:
-    opening, closing = draw.random.choice(_ENCLOSURES)
-    return opening + _append(draw.random.choice(_ENDINGS), text, draw) + closing
+    marks = draw.random.choice(_ENCLOSURES)
+    return marks[0] + _append(draw.random.choice(_ENDINGS), text, draw) + marks[1]
 
 
 def _adverbs(text: str, draw: Draw) -> str:
