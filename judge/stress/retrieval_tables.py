@@ -61,7 +61,7 @@ def _granularity(figures: Row) -> list[Table]:
 
 
 def _summary(figures: Row) -> Table:
-    first, *others = figures["systems"]
+    first, others = figures["first_system"], len(figures["systems"]) > 1
     rows: list[list[Cell]] = [
         [name, row["modality"], meaning(row), row["settings"], figure(row, "relative_robustness")]
         + ([figure(row, "difference")] if others else [])

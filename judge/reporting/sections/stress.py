@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
+from judge.evaluation.checks import counted
 from judge.formats.files import StrPath, write_atomically
 from judge.reporting.page import render_page
 from judge.reporting.plots import COLOURS, INK, add_legend, panels, plot_style, short
@@ -55,7 +56,8 @@ def _grid(measure: _Measure) -> tuple[list[str], dict[str, dict[str, list[float 
     """The columns, and each side's rows. Columns are severities, unless there are systems to compare."""
     settings, sides = measure.settings, dict[str, dict[str, list[float | None]]]()
     by_severity = len(measure.series) == 1 and len({row["kind"] for row in settings.values()}) < len(settings)
-    columns = list("12345") if by_severity else [short(name, 36) for name in measure.series]
+    systems = [short(name, 36) for name in measure.series] if len(measure.series) > 1 else [""]
+    columns = list("12345") if by_severity else systems
     for name, row in settings.items():
         rows = sides.setdefault(row["modality"], {})
         if by_severity:
@@ -67,9 +69,9 @@ def _grid(measure: _Measure) -> tuple[list[str], dict[str, dict[str, list[float 
     return columns, sides
 
 
-def _draw_cells(panel: Axes, rows: Sequence[tuple[str, list[float | None]]], scale: Normalize) -> Any:
+def _draw_cells(panel: Axes, rows: Sequence[tuple[str, list[float | None]]], scale: Normalize) -> None:
     values = np.array([cells for _, cells in rows], float)
-    mesh = panel.pcolormesh(values, cmap="OrRd_r", norm=scale, edgecolors="white", linewidth=1)
+    panel.pcolormesh(values, cmap="OrRd_r", norm=scale, edgecolors="white", linewidth=1)
     for row, (_, cells) in enumerate(rows):
         for column, value in enumerate(cells):
             if value is None or not np.isnan(value):
@@ -80,7 +82,6 @@ def _draw_cells(panel: Axes, rows: Sequence[tuple[str, list[float | None]]], sca
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
     panel.grid(False)
-    return mesh
 
 
 def _heat_map(measure: _Measure) -> Plot:
@@ -91,18 +92,17 @@ def _heat_map(measure: _Measure) -> Plot:
         for start in range(0, len(rows), _ROWS_A_PANEL)
     ]
     height, are_names = max(len(rows) for _, rows in parts), len(measure.series) > 1
-    size = (2.1 + max(0.34 * len(columns), 1.0), 1.1 + 0.21 * height + 1.3 * are_names)
+    size = (2.1 + max(0.34 * len(columns), 1.0), 0.6 + 0.21 * height + 1.7 * are_names)
     drawing, axes = panels(len(parts), size, across=3 if len(columns) <= 5 else 2)
     scale = Normalize(0, 1, clip=True)
     for panel, (side, rows) in zip(axes, parts, strict=True):
-        mesh = _draw_cells(panel, rows, scale)
+        _draw_cells(panel, rows, scale)
         panel.xaxis.tick_top()
         slant: dict[str, Any] = {"rotation": 50, "ha": "left", "rotation_mode": "anchor"} if are_names else {}
         panel.set_xticks(np.arange(len(columns)) + 0.5, columns, size=8, **slant)
         panel.set(ylim=(height, 0), title=f"{side.capitalize()}s")
-    drawing.colorbar(mesh, ax=axes, location="bottom", shrink=0.5, aspect=40, pad=0.04, label=measure.label)
     by = ", by severity (1 for a kind that has only one)" if columns == list("12345") else ""
-    caption = f"The {measure.label}{by}. † changes the meaning, so a fall is right there."
+    caption = f"The {measure.label}{by}; darker is lower. † changes the meaning, so a fall is right there."
     return Plot("stress-heat-map", drawing, caption)
 
 
@@ -214,5 +214,6 @@ def write_stress_report(result: StressResult, output: StrPath) -> None:
     """A page with this section alone."""
     with plot_style():
         own = section(result)
-        facts = f"{len(_measure(result.figures).settings):,} perturbations · seed {result.figures['seed']}"
+        count = counted(len(_measure(result.figures).settings), "perturbation")
+        facts = f"{count} · seed {result.figures['seed']}"
         write_atomically(output, render_page("Robustness", facts, [own]))

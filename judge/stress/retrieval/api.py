@@ -225,7 +225,11 @@ def _run(
         name: entry | {"summary": summaries[name]} for name, (entry, _) in by_name.items()
     }
     failed = any(row["failures"] for entry in entries.values() for row in entry["perturbations"].values())
-    return StressResult(figures | {"systems": entries, "some_failed": failed}, pictures, draws)
+    return StressResult(
+        figures | {"first_system": next(iter(entries)), "systems": entries, "some_failed": failed},
+        pictures,
+        draws,
+    )
 
 
 def _summaries(
