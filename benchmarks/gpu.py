@@ -72,7 +72,7 @@ def main() -> None:
             settings = {"device": device, "dtype": dtype, "quantize": quantize}
             scores = freed(few.score(judge=spec, **settings).by_pair())
             differences[dtype] = difference = max(abs(scores[pair] - reference[pair]) for pair in reference)
-            seconds = freed(work.time(spec, **settings))[0]
+            seconds = freed(work.time(spec, **settings))
             rows.append(
                 [
                     dtype,

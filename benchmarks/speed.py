@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import stock_loops, workloads
-from judge.models.int8.graph import Graph
+from judge.models.graphs.graph import Graph
 from judge.tables import Figure, Table, to_markdown
 
 VLM, CLIP = "HuggingFaceTB/SmolVLM-500M-Instruct", "google/siglip2-base-patch16-224"
@@ -20,7 +20,7 @@ VLM, CLIP = "HuggingFaceTB/SmolVLM-500M-Instruct", "google/siglip2-base-patch16-
 def peaks() -> dict[str, float]:
     """The most operations a second that one large matrix product reaches, by --quantize."""
     layer, values = torch.nn.Linear(2048, 2048, bias=False).requires_grad_(False), torch.randn(2048, 2048)
-    graph = Graph()
+    graph = Graph(int8=True)
     int8 = graph.session(graph.project(graph.input("x", values.shape), layer))
 
     def best(product) -> float:
@@ -87,8 +87,8 @@ def main() -> None:
         peers = {"stock loop": loop(spec.partition(":")[2], work.records(arguments.stock_every))}
         if name == "captions" and arguments.llama:
             peers["llama.cpp"] = llama_cpp(arguments.llama, arguments.llama_flags.split(), work)
-        exact, operations = work.time(spec, device="cpu")
-        ours = {"none": exact, "8bit": work.time(spec, device="cpu", quantize="8bit")[0]}
+        operations = work.operations(spec)
+        ours = {precision: work.time(spec, device="cpu", quantize=precision) for precision in peak}
         for peer, seconds in peers.items():
             row = [name, len(work.pairs), peer, Figure(seconds, digits=3)]
             for precision, own in ours.items():

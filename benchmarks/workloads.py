@@ -1,18 +1,21 @@
 """The pools that speed is measured on, and the timing of our judges on them."""
 
+import itertools
+import os
 import random
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
+from transformers import AutoConfig, AutoProcessor
 
 import judge
 from benchmarks.common import FLICKR, WIKIPEDIA
 from benchmarks.experts import expert_ratings
 from judge.judges.features import FeatureCache
 from judge.judges.registry import build_judge
+from judge.prompting.templates import load_prompt
 from judge.scoring.inputs import RecordPair, record_pairs
 
 
@@ -33,22 +36,45 @@ class Workload:
             raise SystemExit(f"pairs failed, so the timing means nothing: {set(scores.failures.values())}")
         return scores
 
-    def time(self, spec: str, **settings) -> tuple[float, float]:
-        """Seconds a pair, less loading; and the operations a pair of the linear layers that torch ran."""
-        operations = 0
-
-        def count(module, inputs, output):
-            nonlocal operations
-            if isinstance(module, torch.nn.Linear):
-                operations += 2 * output.numel() * module.in_features
-
+    def time(self, spec: str, **settings) -> float:
+        """Seconds a pair, less loading."""
         with tempfile.TemporaryDirectory() as features:
             ours = build_judge(spec, settings, FeatureCache(Path(features)))
             ours._model  # noqa: B018
-            with torch.nn.modules.module.register_module_forward_hook(count):
-                started = time.perf_counter()
-                self.score(judge=ours)
-                return (time.perf_counter() - started) / len(self.pairs), operations / len(self.pairs)
+            started = time.perf_counter()
+            self.score(judge=ours)
+            return (time.perf_counter() - started) / len(self.pairs)
+
+    def operations(self, spec: str) -> float:
+        """The multiplications and additions a pair in linear layers, with all that is shared counted once."""
+        kind, _, name = spec.partition(":")
+        config, records = AutoConfig.from_pretrained(name), self.records()
+        vision, text = config.vision_config, config.text_config
+        patches = len({image.digest for _, image in records}) * (vision.image_size // vision.patch_size) ** 2
+        if kind == "clip":
+            tokens = len({record.text for record, _ in records}) * text.max_position_embeddings
+        else:
+            tokens = _distinct_tokens(name, records)
+        return 2 * (patches * _layer_weights(vision) + tokens * _layer_weights(text)) / len(records)
+
+
+def _layer_weights(config) -> float:
+    width, heads = config.hidden_size, config.num_attention_heads
+    attention = 2 * width * width * (1 + getattr(config, "num_key_value_heads", heads) / heads)
+    matrices = 3 if config.hidden_act == "silu" else 2
+    return config.num_hidden_layers * (attention + matrices * width * config.intermediate_size)
+
+
+def _distinct_tokens(name: str, records: list[RecordPair]) -> int:
+    """The nodes of the tree of all prompts, less the chat template's few tokens."""
+    processor, prompt = AutoProcessor.from_pretrained(name), load_prompt("yesno")
+    sequences = []
+    for text, image in records:
+        message = prompt.render(text, image)
+        before, after = map(processor.tokenizer.tokenize, (message.before, message.after))
+        sequences.append([*before, *[image.digest] * processor.image_seq_len, *after])
+    ordered = itertools.pairwise([[], *sorted(sequences)])
+    return sum(len(new) - len(os.path.commonprefix([old, new])) for old, new in ordered)  # noqa: RUF071
 
 
 def captions(images: int = 40) -> Workload:

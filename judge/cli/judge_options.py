@@ -23,7 +23,7 @@ _FLAGS = {
     "judge": _flag(
         str,
         _JUDGE,
-        "clip:MODEL, vlm:MODEL, openai:MODEL, a TOML file, or a preset such as clipscore or llava.",
+        "balanced-v1 (the default), clipscore, llava, clip:MODEL, vlm:MODEL, openai:MODEL, or a TOML file.",
     ),
     "prompt": _flag(str, _JUDGE, "yesno (the default), graded, paper, or a Jinja file."),
     "read": _flag(

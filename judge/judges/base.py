@@ -18,7 +18,7 @@ ERROR = "error"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Request:
-    """One pair. Outcomes are stored by `message` and `image.digest`, so a score may depend on nothing else."""
+    """One pair. Outcomes are stored by `message` and `image.digest`; a score may depend on nothing else."""
 
     text: TextRecord
     image: ImageRecord

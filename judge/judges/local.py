@@ -39,6 +39,10 @@ class Runtime:
         return cls(device, dtype, "none" if settings.quantize == "none" else "bitsandbytes-nf4")
 
     @property
+    def is_int8_graph(self) -> bool:
+        return self.quantization == "onnxruntime-int8"
+
+    @property
     def identity(self) -> dict[str, str]:
         return {"dtype": self.dtype, "quantization": self.quantization}
 

@@ -14,6 +14,8 @@ from judge.formats.records import ImageRecord
 from judge.judges.checkpoints import Checkpoint
 from judge.judges.embeddings import Encoded, Vector
 from judge.judges.local import Runtime
+from judge.models.graphs.choice import runs_as_graph
+from judge.models.graphs.encoder import convert_tower
 from judge.models.loading import load_model, load_processor, loading
 from judge.models.lookahead import prepared_images
 from judge.models.memory import Allowance, sized_to_memory
@@ -36,10 +38,8 @@ class DualEncoder:
                 )
             if adapter:
                 self._model = _with_adapter(self._model, adapter)
-            if runtime.quantization == "onnxruntime-int8":
-                from judge.models.int8.encoder import quantise_tower
-
-                quantise_tower(self._model.vision_model)
+            if self._model.config.model_type in ("clip", "siglip") and runs_as_graph(self._model, runtime):
+                convert_tower(self._model.vision_model, int8=runtime.is_int8_graph)
         self._is_siglip = self._model.config.model_type.startswith("siglip")
         self._max_tokens = min(
             self._model.config.text_config.max_position_embeddings, self._processor.tokenizer.model_max_length

@@ -12,6 +12,9 @@ from judge.judges.features import FeatureCache
 from judge.judges.local import Runtime
 from judge.models.chat import Chat
 from judge.models.decoder import Decoder, TorchDecoder
+from judge.models.graphs.choice import runs_as_graph
+from judge.models.graphs.decoder import GraphDecoder
+from judge.models.graphs.encoder import convert_tower
 from judge.models.image_features import ImageFeatures
 from judge.models.loading import load_model, load_processor, loading
 from judge.models.stock import StockPath
@@ -55,12 +58,9 @@ def load_vlm(
             return StockPath(model, processor, chat)
         images = ImageFeatures(model, processor, *features)
         decoder: Decoder = TorchDecoder(model.get_decoder())
-        if runtime.quantization == "onnxruntime-int8":
-            from judge.models.int8.decoder import Int8Decoder
-            from judge.models.int8.encoder import quantise_tower
-
-            quantise_tower(images.tower)
-            decoder = Int8Decoder(model.get_decoder())
+        if runs_as_graph(model, runtime):
+            convert_tower(images.tower, int8=runtime.is_int8_graph)
+            decoder = GraphDecoder(model.get_decoder(), int8=runtime.is_int8_graph)
         return TunedPath(model, chat, images, decoder)
 
 

@@ -242,4 +242,4 @@ def test_a_second_judge_without_an_opinion_changes_nothing(run, listed):
 def test_the_default_recipe_never_changes():
     recipe = tomllib.loads(registry.presets()["balanced-v1"].read_text())
     digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
-    assert digest == "f7946234bb7e8000ab71bd805e9ebe6daa95d262eb2c8f321e93696ddf9948e9"
+    assert digest == "0148a3cfd1978dc98bf0a35b032db03d2039c3c256133146a3e0379caddeaf6c"

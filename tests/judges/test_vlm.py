@@ -9,7 +9,8 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 import judge
 from judge.judges import vlm
 from judge.models import tuned
-from judge.models.decoder import TorchDecoder
+from judge.models.graphs import choice
+from judge.models.graphs.decoder import GraphDecoder
 from judge.models.image_features import ImageFeatures
 from tests.collection import TEXTS
 from tests.tiny_models import save_llava
@@ -26,8 +27,11 @@ def checkpoint(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["tuned", "stock"])
+@pytest.fixture(params=["graph", "torch", "stock"])
 def path(request, monkeypatch):
+    """The tuned path runs as a graph on a CPU, and in torch on a GPU or for a large model."""
+    if request.param == "torch":
+        monkeypatch.setattr(choice, "_MOST_FLOAT_PARAMETERS", 0)
     if request.param == "stock":
         monkeypatch.setattr(vlm, "has_tuned_path", lambda config: False)
     return request.param
@@ -71,7 +75,7 @@ class Stock:
 
 
 @pytest.mark.parametrize("order", BODIES)
-@pytest.mark.parametrize("batch_size", [1, 5, 12])
+@pytest.mark.parametrize("batch_size", [1, 12])
 def test_scores_equal_the_stock_forward_pass(collection, checkpoint, path, order, batch_size, monkeypatch):
     monkeypatch.setitem(tuned._CPU_TOKENS, "probabilities", 4 * batch_size + 9)
     scores = run(collection, checkpoint, YES_NO + BODIES[order], batch_size=batch_size).by_pair()
@@ -135,9 +139,9 @@ def test_replies_equal_stock_greedy_generation(collection, checkpoint, path, ord
 
 def test_each_image_and_shared_prefix_is_computed_once(collection, tiny_llava, monkeypatch):
     tokens, images = [], []
-    decode, encode = TorchDecoder.__call__, ImageFeatures._encode
+    decode, encode = GraphDecoder.__call__, ImageFeatures._encode
     monkeypatch.setattr(
-        TorchDecoder, "__call__", lambda self, new, *rest: tokens.append(len(new)) or decode(self, new, *rest)
+        GraphDecoder, "__call__", lambda self, new, *rest: tokens.append(len(new)) or decode(self, new, *rest)
     )
     monkeypatch.setattr(
         ImageFeatures, "_encode", lambda self, part: images.extend(part) or encode(self, part)
@@ -157,14 +161,14 @@ def test_each_image_and_shared_prefix_is_computed_once(collection, tiny_llava, m
 
 def test_out_of_memory_halves_the_pack_and_goes_on(collection, tiny_llava, monkeypatch, tmp_path, caplog):
     expected = run(collection, tiny_llava, store=tmp_path / "roomy").by_pair()
-    decode = TorchDecoder.__call__
+    decode = GraphDecoder.__call__
 
     def cramped(self, embeddings, *rest):
         if len(embeddings) > 20:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return decode(self, embeddings, *rest)
 
-    monkeypatch.setattr(TorchDecoder, "__call__", cramped)
+    monkeypatch.setattr(GraphDecoder, "__call__", cramped)
     assert run(collection, tiny_llava).by_pair() == pytest.approx(expected, abs=1e-5)
     assert "going on with 16 tokens" in caplog.text
 

@@ -1,4 +1,4 @@
-"""Builds an ONNX graph with int8 matrix products, over values of shape [tokens, channels]."""
+"""Builds an ONNX graph of transformer layers, over values of shape [tokens, channels]."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,8 @@ _LARGEST_INLINE_BYTES = 1 << 16
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, *, int8: bool) -> None:
+        self._int8 = int8
         self._nodes: list[Any] = []
         self._constants: dict[str, np.ndarray] = {}
         self._inputs: list[Any] = []
@@ -31,7 +32,7 @@ class Graph:
 
     def constant(self, value: Any) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants[name] = np.array(
+        self._constants[name] = np.asarray(
             value.detach().numpy() if torch.is_tensor(value) else value, order="C"
         )
         return name
@@ -52,7 +53,13 @@ class Graph:
         return self.op("RMSNormalization", value, weight, epsilon=norm.variance_epsilon)
 
     def project(self, value: str, *linears: Any) -> list[str]:
-        """Each linear layer applied to the value, which is quantised once for all of them."""
+        """Each linear layer applied to the value."""
+        if self._int8:
+            return self._project_int8(value, linears)
+        weights = ([self.constant(tensor) for tensor in linear.parameters()] for linear in linears)
+        return [self.op("Gemm", value, *weight_and_bias, transB=1) for weight_and_bias in weights]
+
+    def _project_int8(self, value: str, linears: Sequence[Any]) -> list[str]:
         width = linears[0].in_features
         block = math.gcd(width, _BLOCK)
         mixer = torch.from_numpy(hadamard(block) / math.sqrt(block)).float()

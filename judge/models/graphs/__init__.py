@@ -1,4 +1,4 @@
-"""Transformer layers as int8 graphs for ONNX Runtime on a CPU.
+"""Transformer layers as ONNX Runtime graphs for a CPU, in float32 or int8.
 
 Plain int8 ruins these models, because a few channels of their activations are far larger than the rest.
 So each block of channels is first mixed by a Hadamard matrix, and the weights by the same one, which leaves

@@ -1,28 +1,23 @@
-"""The layers of a Llama-like language model in int8."""
+"""The layers of a Llama-like language model as a graph."""
 
 from typing import Any
 
 import torch
 from onnx import TensorProto
 
-from judge.errors import InputError
 from judge.models.decoder import Memory, additive_mask
-from judge.models.int8.graph import CONTRIB, Graph
+from judge.models.graphs.graph import CONTRIB, Graph
 
 
-class Int8Decoder:
-    """Takes the layers out of the model that it is given, so that their float weights are freed."""
+class GraphDecoder:
+    """Takes the layers out of the model that it is given, so that int8 frees their float weights."""
 
-    def __init__(self, language_model: Any) -> None:
+    def __init__(self, language_model: Any, *, int8: bool) -> None:
         config = language_model.config
-        if config.hidden_act != "silu":
-            raise InputError(
-                f"--quantize 8bit does not serve a language model with {config.hidden_act} on a CPU"
-            )
         self._rotary, self._norm = language_model.rotary_emb, language_model.norm
         self._heads, self._key_heads = config.num_attention_heads, config.num_key_value_heads
         self._head_size = language_model.layers[0].self_attn.head_dim
-        graph = Graph()
+        graph = Graph(int8=int8)
         stream = graph.input("tokens", ["tokens", config.hidden_size])
         for name in ("cos", "sin"):
             graph.input(name, [1, "tokens", self._head_size // 2])
@@ -63,7 +58,9 @@ class Int8Decoder:
             q_num_heads=self._heads,
             kv_num_heads=self._key_heads,
         )
-        return graph.op("Add", stream, *graph.project(attended, attention.o_proj))
+        return graph.op(
+            "Add", stream, *graph.project(graph.reshape(attended, -1, self._heads * size), attention.o_proj)
+        )
 
     def __call__(
         self,
