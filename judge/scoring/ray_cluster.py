@@ -35,7 +35,7 @@ def check_ray(address: str | bool, workers: int | None) -> None:
     if workers is not None and (address is False or not isinstance(workers, int) or workers < 1):
         raise InputError("--workers takes a number from 1, and needs --ray")
     if address is not False and not find_spec("ray"):
-        raise InputError("--ray needs Ray: pip install 'vlm-judge[ray]'")
+        raise InputError("--ray needs Ray: in vlm-judge's folder, run pip install '.[ray]'")
     if str(address).startswith(("ray://", "http://", "https://")):
         raise InputError(
             "--ray takes HOST:PORT of a cluster's head, or auto; run it on one of the cluster's nodes"

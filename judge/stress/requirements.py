@@ -23,7 +23,7 @@ def require(needs: Iterable[Need]) -> None:
             hint = "install the system's libGL (Debian: libgl1)" if "libGL" in str(error) else None
             raise InputError(
                 f"these perturbations need {module}, which cannot be imported ({error}); "
-                + (hint or "run: pip install 'vlm-judge[stress]'")
+                + (hint or "in vlm-judge's folder, run pip install '.[stress]'")
             ) from None
     if any(need in _NLTK_DATA and not _nltk_has(_NLTK_DATA[need]) for need in wanted):
         raise InputError(

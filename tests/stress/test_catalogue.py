@@ -83,7 +83,7 @@ def test_without_the_extra_there_is_a_hint(cli, swatches, monkeypatch, module, k
     monkeypatch.setitem(sys.modules, module, None)
     done = cli("stress", "export", *swatches.flags, "--kind", kind, "-o", swatches.folder / "out")
     assert done.status == 2
-    assert "pip install 'vlm-judge[stress]'" in done.err
+    assert "pip install '.[stress]'" in done.err
     assert cli("stress", "list").status == 0
 
 
