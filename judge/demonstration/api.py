@@ -7,6 +7,7 @@ from typing import Any
 
 from judge import pipeline
 from judge.demonstration.collection import claim_folder, write_collection
+from judge.evaluation.checks import each_warning_once
 from judge.evaluation.leaderboard import Leaderboard, evaluate
 from judge.formats.files import StrPath
 from judge.formats.manifest import manifest_path
@@ -51,20 +52,21 @@ def demo(
     qrels = pipeline.qrels(
         runs, texts=texts, images=images, judge=judge, store=store, depth=10, output=qrels_path
     )
-    leaderboard = evaluate(runs, qrels=qrels)
-    log.info(
-        "The report compares the judge with %s. These reference labels are model-labelled, not people's.",
-        collection.reference,
-    )
-    report(
-        runs,
-        models=[qrels_path],
-        human=collection.reference,
-        scores=[scores_path],
-        families=collection.families,
-        family="clip",
-        texts=texts,
-        images=images,
-        output=report_path,
-    )
+    with each_warning_once():
+        leaderboard = evaluate(runs, qrels=qrels)
+        log.info(
+            "The report compares the judge with %s. These reference labels are model-labelled, not people's.",
+            collection.reference,
+        )
+        report(
+            runs,
+            models=[qrels_path],
+            human=collection.reference,
+            scores=[scores_path],
+            families=collection.families,
+            family="clip",
+            texts=texts,
+            images=images,
+            output=report_path,
+        )
     return Demo(qrels, leaderboard, report_path)

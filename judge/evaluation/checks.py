@@ -41,7 +41,7 @@ class Warnings(list[str]):
 @contextmanager
 def each_warning_once() -> Iterator[list[str]]:
     """Collects the warnings of several analyses of the same input, and logs none of them twice."""
-    token = _already_given.set([])
+    token = _already_given.set(_already_given.get([]))
     try:
         yield _already_given.get()
     finally:

@@ -33,7 +33,7 @@ def test_the_command_judges_ranks_and_reports(cli, tmp_path, tiny_clip):
     assert len(done.json["runs"]) == 7
     assert str(tiny_clip.name) in json.dumps(judge.read_qrels(folder / "demo.qrels").manifest)
     assert "model-labelled, not people's" in done.err
-    assert "(model-labelled)" in (folder / "report.html").read_text("utf-8")
+    assert "against the model-labelled reference" in (folder / "report.html").read_text("utf-8")
 
 
 def test_a_second_demo_asks_nothing_and_leaves_other_files_alone(tmp_path):
