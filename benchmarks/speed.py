@@ -20,8 +20,11 @@ VLM, CLIP = "HuggingFaceTB/SmolVLM-500M-Instruct", "google/siglip2-base-patch16-
 def peaks() -> dict[str, float]:
     """The most operations a second that one large matrix product reaches, by --quantize."""
     layer, values = torch.nn.Linear(2048, 2048, bias=False).requires_grad_(False), torch.randn(2048, 2048)
-    graph = Graph(int8=True)
-    int8 = graph.session(graph.project(graph.input("x", values.shape), layer))
+
+    def on_graph(int8: bool):
+        graph = Graph(int8=int8)
+        session = graph.session(graph.project(graph.input("x", values.shape), layer))
+        return lambda: session({"x": values})
 
     def best(product) -> float:
         seconds = []
@@ -31,7 +34,7 @@ def peaks() -> dict[str, float]:
             seconds.append(time.perf_counter() - started)
         return 2 * 2048**3 / min(seconds)
 
-    return {"none": best(lambda: layer(values)), "8bit": best(lambda: int8({"x": values}))}
+    return {"none": max(best(lambda: layer(values)), best(on_graph(False))), "8bit": best(on_graph(True))}
 
 
 def llama_cpp(folder: Path, flags: list[str], work: workloads.Workload) -> float:
