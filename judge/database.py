@@ -18,6 +18,9 @@ def connect(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connecti
         database = sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False)
         _use_wal(database)
         database.execute("PRAGMA synchronous = NORMAL")
+        # Keys are hashes, so a batch touches pages all over a large store: cache them, and merge seldom.
+        database.execute("PRAGMA cache_size = -131072")
+        database.execute("PRAGMA wal_autocheckpoint = 32768")
         if _version(database) < len(migrations):
             with transaction(database):
                 for statements in migrations[_version(database) :]:
