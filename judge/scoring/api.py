@@ -11,6 +11,7 @@ from judge.formats.files import StrPath, check_not_input, check_writable, name_o
 from judge.formats.pairs import PairsSource, load_pairs, numbered_pairs
 from judge.formats.scores import Scores
 from judge.judges.base import Judge
+from judge.judges.ensembles.members import scoring_member
 from judge.judges.features import FeatureCache
 from judge.judges.registry import DEFAULT_JUDGE, JudgeOptions, build_judge
 from judge.scoring.execution import Executor
@@ -89,9 +90,8 @@ class Scoring:
         self._records = record_pairs(self._pairs, texts, images, self._direction, locate)
 
     def run(self, *, needs_scores: bool) -> Scores:
-        prompt = getattr(self._judge, "prompt", None)
-        if needs_scores and prompt and prompt.answer.is_description:
-            raise InputError(f"{prompt.origin}: declares neither labels nor a scale, so it gives no scores")
+        if needs_scores:
+            scoring_member(self._judge)
         with closing(self._executors), self._workspace(self._executors.for_judge) as workspace:
             outcomes = workspace.outcomes(self._judge, self._records)
         spent = self._executors.budget.spent
