@@ -1,5 +1,6 @@
 """One pass of a language model over tokens whose attention is given as a mask."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import torch
@@ -7,6 +8,8 @@ from transformers import DynamicCache
 
 Memory: TypeAlias = list[torch.Tensor]
 """Keys and values, layer after layer, each [1, heads, tokens, head size]. Empty at the start."""
+Prefix: TypeAlias = tuple[Sequence[Hashable], Memory]
+"""Tokens that are computed already."""
 
 
 class Decoder(Protocol):

@@ -10,7 +10,7 @@ from judge.errors import InputError
 from judge.formats.pixels import BadImage
 from judge.judges.base import Outcome, Request
 from judge.models.chat import Chat
-from judge.models.decoder import Decoder, Memory
+from judge.models.decoder import Decoder, Memory, Prefix
 from judge.models.image_features import EncodedImage, ImageFeatures
 from judge.models.memory import Allowance, sized_to_memory
 from judge.models.packing import Pack, next_pack
@@ -32,7 +32,9 @@ class _Input:
 
 
 class TunedPath:
-    def __init__(self, model: Any, chat: Chat, images: ImageFeatures, decoder: Decoder) -> None:
+    def __init__(
+        self, model: Any, chat: Chat, images: ImageFeatures, decoder: Decoder, opening: Prefix = ((), [])
+    ) -> None:
         self._chat, self._images, self._decoder = chat, images, decoder
         self._embed, self._head = model.get_input_embeddings(), model.get_output_embeddings()
         self._image_id = model.config.image_token_id
@@ -43,8 +45,7 @@ class TunedPath:
         on_cpu = _CPU_TOKENS["generate" if chat.generates else "probabilities"]
         size = sized_to_memory(model.device, bytes_a_token, on_cpu=on_cpu, most=_MOST_GPU_TOKENS)
         self._tokens_at_once = Allowance(size, "tokens")
-        self._path: Sequence[Hashable] = []
-        self._path_memory: Memory = []
+        self._path, self._path_memory = opening
 
     @torch.inference_mode()
     def judge(self, batch: Sequence[Request]) -> list[Outcome]:

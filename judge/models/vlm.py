@@ -11,10 +11,11 @@ from judge.judges.checkpoints import Checkpoint
 from judge.judges.features import FeatureCache
 from judge.judges.local import Runtime
 from judge.models.chat import Chat
-from judge.models.decoder import Decoder, TorchDecoder
+from judge.models.decoder import TorchDecoder
 from judge.models.graphs.choice import runs_as_graph
 from judge.models.graphs.decoder import GraphDecoder
 from judge.models.graphs.encoder import convert_tower
+from judge.models.graphs.smoothing import prepare_for_int8
 from judge.models.image_features import ImageFeatures
 from judge.models.loading import load_model, load_processor, loading
 from judge.models.stock import StockPath
@@ -56,12 +57,17 @@ def load_vlm(
             )
             log.warning("%s %s, so it takes the slower stock path", checkpoint.source, cause)
             return StockPath(model, processor, chat)
-        images = ImageFeatures(model, processor, *features)
-        decoder: Decoder = TorchDecoder(model.get_decoder())
-        if runs_as_graph(model, runtime):
-            convert_tower(images.tower, int8=runtime.is_int8_graph)
-            decoder = GraphDecoder(model.get_decoder(), int8=runtime.is_int8_graph)
-        return TunedPath(model, chat, images, decoder)
+        return _tuned_path(model, chat, ImageFeatures(model, processor, *features), runtime)
+
+
+def _tuned_path(model: Any, chat: Chat, images: ImageFeatures, runtime: Runtime) -> TunedPath:
+    language_model = model.get_decoder()
+    if not runs_as_graph(model, runtime):
+        return TunedPath(model, chat, images, TorchDecoder(language_model))
+    int8 = runtime.is_int8_graph
+    opening = prepare_for_int8(model, chat) if int8 else ([], [])
+    convert_tower(images.tower, int8=int8)
+    return TunedPath(model, chat, images, GraphDecoder(language_model, int8=int8), opening)
 
 
 def use_one_tile(image_processor: Any) -> None:

@@ -19,13 +19,15 @@ class _Layers(torch.nn.Module):
         stream = graph.input("tokens", ["tokens", width])
         for layer in layers:
             attention, normed = layer.self_attn, graph.norm(stream, layer.layer_norm1)
-            projected = graph.project(normed, attention.q_proj, attention.k_proj, attention.v_proj)
+            projected = graph.project(
+                normed, attention.q_proj, attention.k_proj, attention.v_proj, one_scale=True
+            )
             batched = [graph.reshape(value, 1, -1, width) for value in projected]
             attended = graph.op("MultiHeadAttention", *batched, num_heads=heads, domain=CONTRIB)
             stream = graph.op(
                 "Add", stream, *graph.project(graph.reshape(attended, -1, width), attention.out_proj)
             )
-            inner = graph.project(graph.norm(stream, layer.layer_norm2), layer.mlp.fc1)
+            inner = graph.project(graph.norm(stream, layer.layer_norm2), layer.mlp.fc1, one_scale=True)
             activated = graph.op(ENCODER_ACTIVATIONS[config.hidden_act], *inner, domain=CONTRIB)
             stream = graph.op("Add", stream, *graph.project(activated, layer.mlp.fc2))
         self._session = graph.session([stream])

@@ -1,8 +1,8 @@
 """Builds an ONNX graph of transformer layers, over values of shape [tokens, channels]."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -12,10 +12,12 @@ from scipy.linalg import hadamard
 
 CONTRIB = "com.microsoft"
 
-# Without VNNI, x86 adds two products of an unsigned and a signed byte in 16 bits: 2 × 180 × 90 just fits.
-_LIMIT = 90
+_LIMIT = 127
 _BLOCK = 32
 _LARGEST_INLINE_BYTES = 1 << 16
+
+_Product: TypeAlias = Callable[[str, str, str], str]
+"""From the names of int8 weights, their steps and a bias (or ""), to the name of the output."""
 
 
 class Graph:
@@ -24,7 +26,6 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: dict[str, np.ndarray] = {}
         self._inputs: list[Any] = []
-        self._step, self._zero_point = self.constant(np.float32(1 / _LIMIT)), self.constant(np.uint8(_LIMIT))
 
     def input(self, name: str, shape: Sequence[int | str], kind: int = TensorProto.FLOAT) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
@@ -52,38 +53,47 @@ class Graph:
             return self.op("LayerNormalization", value, weight, self.constant(norm.bias), epsilon=norm.eps)
         return self.op("RMSNormalization", value, weight, epsilon=norm.variance_epsilon)
 
-    def project(self, value: str, *linears: Any) -> list[str]:
-        """Each linear layer applied to the value."""
-        if self._int8:
-            return self._project_int8(value, linears)
-        weights = ([self.constant(tensor) for tensor in linear.parameters()] for linear in linears)
-        return [self.op("Gemm", value, *weight_and_bias, transB=1) for weight_and_bias in weights]
+    def project(self, value: str, *linears: Any, one_scale: bool = False) -> list[str]:
+        """Each linear layer applied to the value.
 
-    def _project_int8(self, value: str, linears: Sequence[Any]) -> list[str]:
+        In int8, `one_scale` for all tokens is faster. They must be of like size, and all of one input.
+        """
+        if not self._int8:
+            weights = ([self.constant(tensor) for tensor in linear.parameters()] for linear in linears)
+            return [self.op("Gemm", value, *weight_and_bias, transB=1) for weight_and_bias in weights]
         width = linears[0].in_features
         block = math.gcd(width, _BLOCK)
         mixer = torch.from_numpy(hadamard(block) / math.sqrt(block)).float()
         mixed = self.reshape(
             self.op("MatMul", self.reshape(value, -1, block), self.constant(mixer)), -1, width
         )
-        highest, lowest = (self.op(kind, mixed, self.constant([1])) for kind in ("ReduceMax", "ReduceMin"))
-        largest = self.op("Max", highest, self.op("Neg", lowest), self.constant(np.float32(1e-20)))
-        scaled = self.op("Mul", mixed, self.op("Reciprocal", largest))
-        quantised = self.op("QuantizeLinear", scaled, self._step, self._zero_point)
+        product = self._product_with_one_scale(mixed) if one_scale else self._product_with_token_scales(mixed)
         outputs = []
         for linear in linears:
-            weight = (linear.weight.reshape(-1, block) @ mixer).view(-1, width)
-            output = self.op("Mul", self._product(quantised, weight), largest)
-            outputs.append(
-                output if linear.bias is None else self.op("Add", output, self.constant(linear.bias))
-            )
+            whole, steps = _quantised((linear.weight.reshape(-1, block) @ mixer).view(-1, width))
+            bias = "" if linear.bias is None else self.constant(linear.bias)
+            outputs.append(product(self.constant(whole), self.constant(steps), bias))
         return outputs
 
-    def _product(self, quantised: str, weight: torch.Tensor) -> str:
-        steps = torch.maximum(weight.amax(dim=1), -weight.amin(dim=1)).clamp(min=1e-20) / _LIMIT
-        whole = weight.div_(steps[:, None]).round_().to(torch.int8).T.contiguous()
-        inputs = quantised, self.constant(whole), self._step, self.constant(steps), self._zero_point
-        return self.op("MatMulIntegerToFloat", *inputs, domain=CONTRIB)
+    def _product_with_one_scale(self, value: str) -> _Product:
+        return lambda whole, steps, bias: self.op(
+            "DynamicQuantizeMatMul", value, whole, steps, "", bias, domain=CONTRIB
+        )
+
+    def _product_with_token_scales(self, value: str) -> _Product:
+        highest, lowest = (self.op(kind, value, self.constant([1])) for kind in ("ReduceMax", "ReduceMin"))
+        largest = self.op("Max", highest, self.op("Neg", lowest), self.constant(np.float32(1e-20)))
+        step, zero = self.constant(np.float32(1 / _LIMIT)), self.constant(np.uint8(_LIMIT))
+        quantised = self.op(
+            "QuantizeLinear", self.op("Mul", value, self.op("Reciprocal", largest)), step, zero
+        )
+
+        def product(whole: str, steps: str, bias: str) -> str:
+            unscaled = self.op("MatMulIntegerToFloat", quantised, whole, step, steps, zero, domain=CONTRIB)
+            output = self.op("Mul", unscaled, largest)
+            return self.op("Add", output, bias) if bias else output
+
+        return product
 
     def session(self, outputs: Sequence[str]) -> "Session":
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
@@ -108,6 +118,7 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.log_severity_level = 3
+        options.enable_mem_pattern = False  # packs differ in size, so a plan of memory is seldom reused
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(value) for value in weights.values()]
         options.add_external_initializers(list(weights), self._weights)
@@ -116,6 +127,15 @@ class Session:
     def __call__(self, inputs: Mapping[str, torch.Tensor]) -> list[torch.Tensor]:
         arrays = {name: np.ascontiguousarray(tensor.numpy()) for name, tensor in inputs.items()}
         return [torch.from_numpy(output) for output in self._session.run(None, arrays)]
+
+
+def _quantised(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The weights as int8 [inputs, outputs], and each output's step."""
+    # Without VNNI, x86 adds two neighbouring products in 16 bits, where 255 × 128 just fits. So the sum of
+    # two neighbouring weights is held to the limit too; rounding adds at most 1.
+    neighbours = weight[:, :-1:2] + weight[:, 1::2]
+    steps = torch.maximum(weight.abs().amax(dim=1), neighbours.abs().amax(dim=1)).clamp(min=1e-20) / _LIMIT
+    return (weight / steps[:, None]).round_().to(torch.int8).T.contiguous(), steps
 
 
 def _placeholder(name: str, value: np.ndarray) -> Any:
