@@ -47,6 +47,11 @@ def freed(result):
     return result
 
 
+def timed(work: workloads.Workload, spec: str, settings: dict[str, str]) -> float:
+    with workloads.loaded_judge(spec, **settings) as ours:
+        return work.time(judge=ours)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="try this script on the CPU, with a small shape")
@@ -72,7 +77,7 @@ def main() -> None:
             settings = {"device": device, "dtype": dtype, "quantize": quantize}
             scores = freed(few.score(judge=spec, **settings).by_pair())
             differences[dtype] = difference = max(abs(scores[pair] - reference[pair]) for pair in reference)
-            seconds = freed(work.time(spec, **settings))
+            seconds = freed(timed(work, spec, settings))
             rows.append(
                 [
                     dtype,

@@ -27,7 +27,14 @@ def row(spec: str, images: int | None) -> list:
     ]
     taus = tau_c(exact, ratings), tau_c(int8, ratings)
     loss = Figure(taus[0] - taus[1], list(np.percentile(losses, [2.5, 97.5])), digits=2)
-    return [spec, len(pairs), *(Figure(tau, digits=2) for tau in taus), loss]
+    changes = np.percentile(np.abs(int8 - exact), [50, 99])
+    return [
+        spec,
+        len(pairs),
+        *(Figure(tau, digits=2) for tau in taus),
+        loss,
+        *(Figure(c, digits=4) for c in changes),
+    ]
 
 
 def main() -> None:
@@ -41,6 +48,7 @@ def main() -> None:
         row(spec, limits[f"{name}_images"]) for name, spec in JUDGES.items() if limits[f"{name}_images"] != 0
     ]
     columns = ["judge", "pairs", "float32", "int8", "loss [95% interval over images]"]
+    columns += ["median change of a score", "99th percentile"]
     print(to_markdown(Table("Expert τ_c on Flickr8k", columns, rows)))
 
 

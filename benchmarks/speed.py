@@ -1,4 +1,7 @@
-"""Our local judges against stock transformers and llama.cpp, on the CPU. Run it on a quiet machine."""
+"""Our local judges against stock transformers and llama.cpp, on the CPU. Run it on a quiet machine.
+
+The sides take turns on parts of each pool, so that a drift in the machine's speed falls on all alike.
+"""
 
 import argparse
 import socket
@@ -6,6 +9,9 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
@@ -15,6 +21,8 @@ from judge.models.graphs.graph import Graph
 from judge.tables import Figure, Table, to_markdown
 
 VLM, CLIP = "HuggingFaceTB/SmolVLM-500M-Instruct", "google/siglip2-base-patch16-224"
+WORK = {"captions": workloads.captions, "sections": workloads.sections, "clip": workloads.crowd}
+PRECISIONS = ("none", "8bit")
 
 
 def peaks() -> dict[str, float]:
@@ -37,8 +45,9 @@ def peaks() -> dict[str, float]:
     return {"none": max(best(lambda: layer(values)), best(on_graph(False))), "8bit": best(on_graph(True))}
 
 
-def llama_cpp(folder: Path, flags: list[str], work: workloads.Workload) -> float:
-    """One slot with its prompt cache on, and pairs in order of image, so that it reuses every prefix."""
+@contextmanager
+def llama_cpp(folder: Path, flags: list[str]) -> Iterator[dict]:
+    """Options that judge on a server with one slot. Pairs come by image, so it reuses every prefix."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -54,44 +63,53 @@ def llama_cpp(folder: Path, flags: list[str], work: workloads.Workload) -> float
                     break
                 except OSError:
                     time.sleep(0.1)
-            started = time.perf_counter()
-            work.score(
-                judge="openai:model", base_url=f"http://127.0.0.1:{port}/v1", concurrency=1, max_new_tokens=1
-            )
-            return (time.perf_counter() - started) / len(work.pairs)
+            url = f"http://127.0.0.1:{port}/v1"
+            yield {"judge": "openai:model", "base_url": url, "concurrency": 1, "max_new_tokens": 1}
         finally:
             server.terminate()
 
 
+def seconds_a_pair(
+    spec: str, work: workloads.Workload, llama: Path | None, asked: argparse.Namespace
+) -> Counter:
+    kind, _, model = spec.partition(":")
+    stock_loop = stock_loops.clip_loop if kind == "clip" else stock_loops.vlm_loop
+    seconds: Counter = Counter()
+    with ExitStack() as stack:
+        sides = {
+            precision: {
+                "judge": stack.enter_context(workloads.loaded_judge(spec, device="cpu", quantize=precision))
+            }
+            for precision in PRECISIONS
+        }
+        if llama:
+            sides["llama.cpp"] = stack.enter_context(llama_cpp(llama, asked.llama_flags.split()))
+        for part in work.parts(asked.parts):
+            turn = {"stock loop": stock_loop(model, part.records(asked.stock_every))}
+            turn |= {side: part.time(**options) for side, options in sides.items()}
+            print(len(part.pairs), "pairs:", turn, file=sys.stderr, flush=True)
+            seconds.update({side: own * len(part.pairs) / len(work.pairs) for side, own in turn.items()})
+    return seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--work",
-        nargs="+",
-        choices=["captions", "sections", "clip"],
-        default=["captions", "sections", "clip"],
-    )
+    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
     parser.add_argument("--llama", type=Path, help="a folder with llama-server, model.gguf and mmproj.gguf")
     parser.add_argument("--llama-flags", default="", help="further flags for it")
     parser.add_argument(
         "--stock-every", type=int, default=1, help="time stock loops, which share no work, on every Nth pair"
     )
-    arguments = parser.parse_args()
+    parser.add_argument("--parts", type=int, default=5, help="how many turns each side takes")
+    asked = parser.parse_args()
     peak, rows = peaks(), []
-    for name in arguments.work:
-        work = {"captions": workloads.captions, "sections": workloads.sections, "clip": workloads.crowd}[
-            name
-        ]()
-        spec, loop = (
-            (f"clip:{CLIP}", stock_loops.clip_loop)
-            if name == "clip"
-            else (f"vlm:{VLM}", stock_loops.vlm_loop)
+    for name in asked.work:
+        work, spec = WORK[name](), f"clip:{CLIP}" if name == "clip" else f"vlm:{VLM}"
+        peers = seconds_a_pair(spec, work, asked.llama if name == "captions" else None, asked)
+        ours, operations = (
+            {precision: peers.pop(precision) for precision in PRECISIONS},
+            work.operations(spec),
         )
-        peers = {"stock loop": loop(spec.partition(":")[2], work.records(arguments.stock_every))}
-        if name == "captions" and arguments.llama:
-            peers["llama.cpp"] = llama_cpp(arguments.llama, arguments.llama_flags.split(), work)
-        operations = work.operations(spec)
-        ours = {precision: work.time(spec, device="cpu", quantize=precision) for precision in peak}
         for peer, seconds in peers.items():
             row = [name, len(work.pairs), peer, Figure(seconds, digits=3)]
             for precision, own in ours.items():
@@ -102,7 +120,6 @@ def main() -> None:
                     Figure(share, digits=0, mark="%"),
                 ]
             rows.append(row)
-            print(*row, file=sys.stderr, flush=True)
     columns = [
         "work",
         "pairs",

@@ -5,9 +5,12 @@ import os
 import random
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from transformers import AutoConfig, AutoProcessor
 
 import judge
@@ -24,6 +27,7 @@ class Workload:
     pairs: list[tuple[str, str]]
     texts: Path
     images: Path
+    shares_texts: bool = False
 
     def records(self, every: int = 1) -> list[RecordPair]:
         return record_pairs(self.pairs[::every], self.texts, self.images, "t2i", lambda ids: None)
@@ -36,14 +40,21 @@ class Workload:
             raise SystemExit(f"pairs failed, so the timing means nothing: {set(scores.failures.values())}")
         return scores
 
-    def time(self, spec: str, **settings) -> float:
-        """Seconds a pair, less loading."""
-        with tempfile.TemporaryDirectory() as features:
-            ours = build_judge(spec, settings, FeatureCache(Path(features)))
-            ours._model  # noqa: B018
-            started = time.perf_counter()
-            self.score(judge=ours)
-            return (time.perf_counter() - started) / len(self.pairs)
+    def time(self, **options) -> float:
+        """Seconds a pair."""
+        started = time.perf_counter()
+        self.score(**options)
+        return (time.perf_counter() - started) / len(self.pairs)
+
+    def parts(self, count: int) -> list["Workload"]:
+        """Runs of whole groups, so that no image or section is split between two parts."""
+        side = 0 if self.shares_texts else 1
+        groups = np.array_split(sorted({pair[side] for pair in self.pairs}), count)
+        return [
+            replace(self, pairs=[pair for pair in self.pairs if pair[side] in group])
+            for group in map(set, groups)
+            if group
+        ]
 
     def operations(self, spec: str) -> float:
         """The multiplications and additions a pair in linear layers, with all that is shared counted once."""
@@ -56,6 +67,15 @@ class Workload:
         else:
             tokens = _distinct_tokens(name, records)
         return 2 * (patches * _layer_weights(vision) + tokens * _layer_weights(text)) / len(records)
+
+
+@contextmanager
+def loaded_judge(spec: str, **settings) -> Iterator[judge.Judge]:
+    """With its model in memory, and an empty feature cache."""
+    with tempfile.TemporaryDirectory() as features:
+        ours = build_judge(spec, settings, FeatureCache(Path(features)))
+        ours._model  # noqa: B018
+        yield ours
 
 
 def _layer_weights(config) -> float:
@@ -91,4 +111,4 @@ def sections(count: int = 10) -> Workload:
     own = list(judge.read_qrels(WIKIPEDIA / "source.qrels").by_pair())
     random.Random(0).shuffle(own)
     pairs = [(own[10 * n][0], image) for n in range(count) for _, image in own[10 * n : 10 * n + 10]]
-    return Workload(pairs, WIKIPEDIA / "texts.jsonl", WIKIPEDIA / "images")
+    return Workload(pairs, WIKIPEDIA / "texts.jsonl", WIKIPEDIA / "images", shares_texts=True)
