@@ -64,6 +64,7 @@ class BiasAudit:
     models: dict[str, ModelBias]
     bootstrap: Bootstrap
     warnings: list[str]
+    reference_heading: str
 
     def to_dict(self) -> dict[str, Any]:
         human = self.human or {}
@@ -210,4 +211,6 @@ def bias(
         topics = [t for t in checks.judged_topics(people) if any(side.qrels.grades.get(t) for side in sides)]
         values = topic_values(loaded, people.grades, parsed, topics)
         human_deltas = {measure: Estimate.of(auditor.delta(v), ALL_ZERO) for measure, v in values.items()}
-    return BiasAudit(family, assigned, human_deltas, results, bootstrap, warnings)
+    return BiasAudit(
+        family, assigned, human_deltas, results, bootstrap, warnings, checks.reference_heading(people)
+    )

@@ -10,13 +10,6 @@ from judge.tables import Cell, Figure, Table
 if TYPE_CHECKING:
     from judge.evaluation.bias import BiasAudit
 
-_AS_GRADED = {
-    "relative_delta": "model Δ",
-    "human_delta": "human Δ",
-    "excess": "excess",
-    "rank_shift": "rank shift",
-}
-
 
 def all_findings(audit: "BiasAudit") -> list[tuple[str, str, Finding]]:
     return [(name, m, found) for name, model in audit.models.items() for m, found in model.findings.items()]
@@ -24,7 +17,13 @@ def all_findings(audit: "BiasAudit") -> list[tuple[str, str, Finding]]:
 
 def delta_table(audit: "BiasAudit") -> Table:
     findings = all_findings(audit)
-    keys = ["relative_delta"] if audit.human is None else list(_AS_GRADED)
+    keys = {"relative_delta": "model Δ"}
+    if audit.human is not None:
+        keys |= {
+            "human_delta": f"{audit.reference_heading} Δ",
+            "excess": "excess",
+            "rank_shift": "rank shift",
+        }
     rows: list[list[Cell]] = [
         [name, m, *(f.figures[key].figure(1) for key in keys)] for name, m, f in findings
     ]
@@ -37,7 +36,7 @@ def delta_table(audit: "BiasAudit") -> Table:
     if audit.human is not None:
         notes.insert(1, "Rank shift: the places that the family's runs gain, on average, under the judge.")
     notes += undefined_notes((name, found.figures[key]) for name, _, found in findings for key in keys)
-    columns = ["judge", "measure", *(_AS_GRADED[key] for key in keys)]
+    columns = ["judge", "measure", *keys.values()]
     return Table(f"Relative Δ of {audit.family}, with the grades as given", columns, rows, notes)
 
 
@@ -51,9 +50,9 @@ def verdict_table(audit: "BiasAudit") -> Table:
     rows: list[list[Cell]] = [[name, m, *_verdict_cells(found)] for name, m, found in all_findings(audit)]
     notes = [
         "Matched: on the pairs that both sides judged, with the judge's grades made as frequent as the "
-        "human ones.",
+        f"{audit.reference_heading} ones.",
         "Noise-only Δ: from the same errors, spread without regard to the runs. An unbiased judge lies "
-        "between that and the human Δ.",
+        f"between that and the {audit.reference_heading} Δ.",
         "Beyond noise: how far the matched Δ lies outside that range. The verdict is inconclusive unless "
         "this interval excludes 0.",
     ]
@@ -63,7 +62,7 @@ def verdict_table(audit: "BiasAudit") -> Table:
         "judge",
         "measure",
         "matched Δ",
-        "human Δ",
+        f"{audit.reference_heading} Δ",
         "noise-only Δ",
         "matched excess",
         "beyond noise",
@@ -92,9 +91,9 @@ def coverage_table(audit: "BiasAudit") -> Table:
         rates.failure_rate is None for model in audit.models.values() for rates in model.coverage.values()
     ):
         notes.append("Failures are known only from --scores or a manifest.")
-    columns = ["judge", "family", "runs", "holes %", "failed %", "human holes %"][
-        : 5 if audit.human is None else 6
-    ]
+    columns = ["judge", "family", "runs", "holes %", "failed %"]
+    if audit.human is not None:
+        columns.append(f"{audit.reference_heading} holes %")
     title = f"Holes and failures in each family's top {COVERAGE_DEPTH}"
     return Table(title, columns, [row[: len(columns)] for row in rows], notes)
 

@@ -79,6 +79,11 @@ def describe_reference(qrels: Qrels | None) -> str:
     return "the model-labelled reference" if qrels and qrels.is_model_labelled else "the human labels"
 
 
+def reference_heading(qrels: Qrels | None) -> str:
+    """The same in a word. A table that is pasted into a paper leaves its warnings behind."""
+    return "reference" if qrels and qrels.is_model_labelled else "human"
+
+
 def check_circularity(
     names: Sequence[str], qrels: Qrels, values: Mapping[str, Floats], warnings: Warnings
 ) -> None:

@@ -95,6 +95,7 @@ class Comparison:
     thresholds: dict[str, int]
     bootstrap: Bootstrap
     warnings: list[str]
+    reference_heading: str
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -247,5 +248,12 @@ def compare(
     if maps and not any(result.maps for result in results.values()):
         warnings.add("--map changed nothing, since no side has its scale; name one, as in --map human:3=2.")
     return Comparison(
-        people.name, len(loaded), results, relevant_from, relevance_thresholds(parsed), bootstrap, warnings
+        people.name,
+        len(loaded),
+        results,
+        relevant_from,
+        relevance_thresholds(parsed),
+        bootstrap,
+        warnings,
+        checks.reference_heading(people),
     )

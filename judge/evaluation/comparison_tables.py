@@ -46,7 +46,8 @@ def label_table(comparison: "Comparison") -> Table:
     notes = [comparison.bootstrap.note(), f"Binary κ: relevant from grade {comparison.relevant_from}."]
     for name, model in models:
         for side, rules in model.maps.items():
-            notes.append(f"For {name}, the {side} grades were mapped {format_grade_map(rules)}.")
+            whose = comparison.reference_heading if side == "human" else side
+            notes.append(f"For {name}, the {whose} grades were mapped {format_grade_map(rules)}.")
         if left_out := describe_left_out(model.left_out):
             notes.append(f"Left out for {name}: {left_out}.")
     notes += undefined_notes((name, model.figures[key]) for name, model in models for key in _LABELS)
@@ -102,7 +103,8 @@ def significance_table(comparison: "Comparison") -> Table:
     ]
     note = (
         f"Paired t-tests, p < {ALPHA}, uncorrected. Kept: significant under both, the same way. Lost: only "
-        "under the human labels. Invented: only under the judge's. Reversed: under both, opposite ways."
+        f"under the {comparison.reference_heading} labels. Invented: only under the judge's. Reversed: under "
+        "both, opposite ways."
     )
     columns = ["judge", "measure", "pool", "run pairs", "kept", "lost", "invented", "reversed"]
     return Table("Significant differences between runs", columns, rows, [note])
@@ -120,16 +122,23 @@ def moves_table(comparison: "Comparison") -> Table:
         for measure, agreement in model.correlation.items()
         for move in agreement.largest_moves()
     ]
-    return Table(
-        "Largest rank moves", ["judge", "measure", "run", "human rank", "model rank", "places gained"], rows
-    )
+    columns = [
+        "judge",
+        "measure",
+        "run",
+        f"{comparison.reference_heading} rank",
+        "model rank",
+        "places gained",
+    ]
+    return Table("Largest rank moves", columns, rows)
 
 
 def confusion_tables(comparison: "Comparison") -> Iterator[Table]:
     for name, model in comparison.models.items():
         grades, counts = model.confusion.grades, model.confusion.counts
         rows: list[list[Cell]] = [[str(grade), *row] for grade, row in zip(grades, counts, strict=True)]
-        yield Table(f"Confusion matrix of {name}", ["human", *(f"model {grade}" for grade in grades)], rows)
+        columns = [comparison.reference_heading, *(f"model {grade}" for grade in grades)]
+        yield Table(f"Confusion matrix of {name}", columns, rows)
 
 
 def comparison_tables(comparison: "Comparison") -> list[Table]:

@@ -140,8 +140,8 @@ def find_overlap(human: Qrels, model: Qrels, warnings: Warnings) -> Overlap:
     check_not_a_sample(human, warnings)
     if human.is_model_labelled:
         warnings.add(
-            f"The reference {human.name!r} is model-labelled: figures marked human show agreement with "
-            "that model, not with people."
+            f"The reference {human.name!r} is model-labelled: the figures show agreement with that model, "
+            "not with people."
         )
     kept, trained = model.kept_pairs, model.training_pairs
     both = [(t, doc) for t in topics for doc in sorted(human.grades[t].keys() & model.grades[t].keys())]

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from judge import InputError, Qrels, Scores, compare
+from judge import InputError, Qrels, Scores, bias, compare
+from judge.tables import to_markdown
 from tests.evaluation.worlds import nested, noisy_copy, qrels_of, random_grades, runs_of
 
 GRADES = random_grades(2)
@@ -152,3 +153,13 @@ def test_models_need_distinct_names_and_a_shared_topic():
 def test_a_model_labelled_reference_is_called_so():
     _, warnings = compared(qrels_of(NOISY), (), qrels_of(GRADES, labels={"source": "model"}))
     assert "model-labelled" in warnings
+
+
+@pytest.mark.parametrize(("source", "says_human"), [("model", False), ("human", True)])
+def test_tables_say_human_only_of_human_labels(source, says_human):
+    sides = {"human": qrels_of(GRADES, "gold", labels={"source": source}), "models": qrels_of(NOISY)}
+    families = {run.name: "clip" if number < 2 else "other" for number, run in enumerate(RUNS)}
+    compared = compare(RUNS, **sides, map="human:2=1", resamples=100)
+    audited = bias(RUNS, **sides, families=families, family="clip", resamples=100)
+    for result in (compared, audited):
+        assert ("human" in "".join(map(to_markdown, result.tables()))) == says_human

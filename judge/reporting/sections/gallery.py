@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from judge.evaluation.checks import reference_heading
 from judge.evaluation.sides import ModelSide
 from judge.formats.files import StrPath
 from judge.formats.qrels import Pair, Qrels
@@ -113,7 +114,7 @@ def section(study: Study) -> Section | None:
         return Section("Worst disagreements", ["No pair that both sides graded has different grades."])
     texts = _read_present(read_texts, collection.texts, {text for text, _ in ids.values()})
     images = _read_present(read_images, collection.images, {image for _, image in ids.values()})
-    reference = "reference" if study.human.is_model_labelled else "human"
+    reference = reference_heading(study.human)
     by_judge: dict[str, list[Block]] = {}
     for (judge, way), group in groups.items():
         cases = [
