@@ -6,19 +6,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from judge.cli.flag_groups import flag, with_flags
 from judge.cli.output import say
 
 _PANEL = "Grading"
 _LISTED_FAILURES = 20
 
-Method = Annotated[
-    Literal["quantile", "thresholds", "direct", "calibrated"] | None,
-    typer.Option(
-        help="Default: thresholds with --thresholds; calibrated with --human or --keep; "
-        "else the judge's fitted cuts if it has any; else quantile.",
-        rich_help_panel=_PANEL,
-    ),
-]
 Thresholds = Annotated[
     str | None,
     typer.Option(
@@ -28,24 +21,23 @@ Thresholds = Annotated[
     ),
 ]
 PerTopic = Annotated[
-    bool, typer.Option("--per-topic", help="Take the quantiles within each topic.", rich_help_panel=_PANEL)
+    bool | None,
+    typer.Option("--per-topic", help="Take the quantiles within each topic.", rich_help_panel=_PANEL),
 ]
-Human = Annotated[
-    Path | None,
-    typer.Option(metavar="QRELS", help="Human labels to learn the cuts from.", rich_help_panel=_PANEL),
-]
-Keep = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="QRELS", help="Keep these human labels and fill only their holes.", rich_help_panel=_PANEL
+FLAGS = {
+    "method": flag(
+        Literal["quantile", "thresholds", "direct", "calibrated"],
+        _PANEL,
+        "Default: thresholds with --thresholds; calibrated with --human or --keep; "
+        "else the judge's fitted cuts if it has any; else quantile.",
     ),
-]
-Sample = Annotated[
-    Path | None,
-    typer.Option(
-        help="The sample behind the human labels, whose probabilities weight them.", rich_help_panel=_PANEL
-    ),
-]
+    "thresholds": Thresholds,
+    "per_topic": PerTopic,
+    "human": flag(Path, _PANEL, "Human labels to learn the cuts from.", metavar="QRELS"),
+    "keep": flag(Path, _PANEL, "Keep these human labels and fill only their holes.", metavar="QRELS"),
+    "sample": flag(Path, _PANEL, "The sample behind the human labels, whose probabilities weight them."),
+}
+with_grading_flags = with_flags(FLAGS)
 
 
 def exit_if_failed(failures: Mapping[str, Mapping[str, str]], output: Path) -> None:

@@ -6,6 +6,7 @@ from judge.cli.output import Format, show
 
 
 @with_judge_flags
+@grading_options.with_grading_flags
 def command(
     runs: options.Runs,
     texts: options.Texts,
@@ -15,12 +16,6 @@ def command(
     topics: options.Topics = None,
     exclude: options.Exclude = None,
     direction: options.Direction = "t2i",
-    method: grading_options.Method = None,
-    thresholds: grading_options.Thresholds = None,
-    per_topic: grading_options.PerTopic = False,
-    human: grading_options.Human = None,
-    keep: grading_options.Keep = None,
-    sample: grading_options.Sample = None,
     dry_run: DryRun = False,
     form: options.OutputFormat = Format.TABLE,
     **settings: Any,
@@ -30,22 +25,11 @@ def command(
     from judge.pooling import pool
     from judge.scoring import api
 
+    pooling: dict[str, Any] = {"depth": depth, "topics": topics, "exclude": exclude}
+    grading = {name: settings.pop(name) for name in grading_options.FLAGS if name in settings}
     settings |= {"texts": texts, "images": images, "direction": direction}
     if dry_run:
-        return show(api.dry_run(pool(runs, depth=depth, topics=topics, exclude=exclude), **settings), form)
+        return show(api.dry_run(pool(runs, **pooling), **settings), form)
     output = options.required_output(output)
-    graded = qrels(
-        runs,
-        depth=depth,
-        topics=topics,
-        exclude=exclude,
-        method=method,
-        thresholds=thresholds,
-        per_topic=per_topic,
-        human=human,
-        keep=keep,
-        sample=sample,
-        output=output,
-        **settings,
-    )
+    graded = qrels(runs, output=output, **pooling, **grading, **settings)
     grading_options.exit_if_failed(graded.manifest["failures"], output)

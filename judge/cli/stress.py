@@ -30,6 +30,7 @@ def list_(
 
 @command.command("judge")
 @with_judge_flags
+@stress.with_sweep_flags
 def judge_(
     images: options.Images,
     pairs: Annotated[
@@ -52,12 +53,6 @@ def judge_(
         int | None,
         typer.Option(min=0, help="Topics to draw; 0 for all. Default: 20 in the quick suite, else all."),
     ] = None,
-    suite: stress.Suite = None,
-    kind: stress.Kind = None,
-    modality: stress.Modality = None,
-    severity: stress.Severity = None,
-    corruption_size: stress.CorruptionSize = None,
-    seq2seq: stress.Seq2Seq = None,
     wording: Annotated[
         list[str] | None,
         typer.Option(
@@ -114,12 +109,6 @@ def judge_(
         runs=runs,
         measures=measures or "nDCG@10",
         sample=sample,
-        suite=suite,
-        kind=kind,
-        modality=modality,
-        severity=severity,
-        corruption_size=corruption_size,
-        seq2seq=seq2seq,
         wording=wording,
         wordings=wordings,
         describe=describe,
@@ -127,7 +116,7 @@ def judge_(
         encoder=encoder,
         method=method,
         thresholds=thresholds,
-        per_topic=per_topic,
+        per_topic=bool(per_topic),
         direction=direction,
         seed=seed,
         resamples=resamples,
@@ -139,6 +128,7 @@ def judge_(
 
 
 @command.command()
+@stress.with_sweep_flags
 def retrieval(
     qrels: Annotated[Path, typer.Option("--qrels", metavar="QRELS", help="Which texts and images match.")],
     texts: Annotated[
@@ -184,12 +174,6 @@ def retrieval(
             help="Whether a gallery's other items are perturbed too. Default: only without a sample."
         ),
     ] = None,
-    suite: stress.Suite = None,
-    kind: stress.Kind = None,
-    modality: stress.Modality = None,
-    severity: stress.Severity = None,
-    corruption_size: stress.CorruptionSize = None,
-    seq2seq: stress.Seq2Seq = None,
     quantize: Annotated[
         Literal["none", "8bit", "4bit"] | None, typer.Option(help="For every encoder.")
     ] = None,
@@ -214,6 +198,7 @@ def retrieval(
     output: stress.Saved = None,
     report: stress.Report = None,
     form: options.OutputFormat = Format.TABLE,
+    **sweep: Any,
 ) -> None:
     """Recall and DCG_CM of dual encoders, or of your own runs, under each perturbation."""
     from judge.stress.retrieval.api import stress_retrieval
@@ -231,12 +216,6 @@ def retrieval(
         gallery=gallery,
         sample=sample,
         distractors=distractors,
-        suite=suite,
-        kind=kind,
-        modality=modality,
-        severity=severity,
-        corruption_size=corruption_size,
-        seq2seq=seq2seq,
         quantize=quantize,
         device=device,
         dtype=dtype,
@@ -247,11 +226,13 @@ def retrieval(
         store=store,
         dry_run=dry_run,
         output=output,
+        **sweep,
     )
     stress.finish(result, form, report)
 
 
 @command.command()
+@stress.with_sweep_flags
 def export(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
     texts: stress.Texts = None,
@@ -260,16 +241,11 @@ def export(
         Path | None,
         typer.Option("--pairs", metavar="PAIRS", help="Export only the items of these pairs or qrels."),
     ] = None,
-    suite: stress.Suite = None,
-    kind: stress.Kind = None,
-    modality: stress.Modality = None,
-    severity: stress.Severity = None,
-    corruption_size: stress.CorruptionSize = None,
-    seq2seq: stress.Seq2Seq = None,
     direction: options.Direction = "t2i",
     seed: options.Seed = 0,
     store: stress.Store = None,
     form: options.OutputFormat = Format.TABLE,
+    **sweep: Any,
 ) -> None:
     """Write perturbed texts and images to a folder, to run your own systems on."""
     from judge.stress import exporting
@@ -279,15 +255,10 @@ def export(
         texts=texts,
         images=images,
         pairs=pairs,
-        suite=suite,
-        kind=kind,
-        modality=modality,
-        severity=severity,
-        corruption_size=corruption_size,
-        seq2seq=seq2seq,
         direction=direction,
         seed=seed,
         store=store,
+        **sweep,
     )
     show(result, form)
     stress.exit_if(result.failed)

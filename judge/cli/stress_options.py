@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from judge.cli.flag_groups import flag, with_flags
 from judge.cli.output import Format, say, show
 
 if TYPE_CHECKING:
@@ -14,45 +15,34 @@ _PANEL = "Perturbations"
 
 Texts = Annotated[str | None, typer.Option(help="Texts, in any form that `judge score` takes.")]
 Images = Annotated[str | None, typer.Option(help="Images, in any form that `judge score` takes.")]
-Suite = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        help="quick (the default), hendriksen, adarobustness, mmcbench, mmcbench-hard, dodda, imagenet-c, "
+_SWEEP_FLAGS = {
+    "suite": flag(
+        list[str],
+        _PANEL,
+        "quick (the default), hendriksen, adarobustness, mmcbench, mmcbench-hard, dodda, imagenet-c, "
         "each (every kind, once) or all; repeat for several.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Kind = Annotated[
-    list[str] | None,
-    typer.Option(
         metavar="NAME",
-        help="A kind, such as keyboard, or one of its settings, such as keyboard-3; repeat for several.",
-        rich_help_panel=_PANEL,
     ),
-]
-Modality = Annotated[
-    Literal["text", "image"] | None, typer.Option(help="Perturb only this side.", rich_help_panel=_PANEL)
-]
-Severity = Annotated[
-    int | None, typer.Option(min=1, max=5, help="Run each graded kind at this one.", rich_help_panel=_PANEL)
-]
-CorruptionSize = Annotated[
-    int | None,
-    typer.Option(
-        help="Larger images are scaled to this longest side before they are corrupted. Default: 512.",
-        rich_help_panel=_PANEL,
+    "kind": flag(
+        list[str],
+        _PANEL,
+        "A kind, such as keyboard, or one of its settings, such as keyboard-3; repeat for several.",
+        metavar="NAME",
     ),
-]
-Seq2Seq = Annotated[
-    str | None,
-    typer.Option(
+    "modality": flag(Literal["text", "image"], _PANEL, "Perturb only this side."),
+    "severity": flag(int, _PANEL, "Run each graded kind at this one.", min=1, max=5),
+    "corruption_size": flag(
+        int, _PANEL, "Larger images are scaled to this longest side before they are corrupted. Default: 512."
+    ),
+    "seq2seq": flag(
+        str,
+        _PANEL,
+        "The model that paraphrases, restyles and translates. Default: google/flan-t5-base.",
         "--seq2seq",
         metavar="MODEL",
-        help="The model that paraphrases, restyles and translates. Default: google/flan-t5-base.",
-        rich_help_panel=_PANEL,
     ),
-]
+}
+with_sweep_flags = with_flags(_SWEEP_FLAGS)
 Store = Annotated[
     Path | None,
     typer.Option(

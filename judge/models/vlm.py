@@ -11,7 +11,7 @@ from judge.judges.checkpoints import Checkpoint
 from judge.judges.features import FeatureCache
 from judge.judges.local import Runtime
 from judge.models.chat import Chat
-from judge.models.decoder import TorchDecoder
+from judge.models.decoder import Prefix, TorchDecoder
 from judge.models.graphs.choice import runs_as_graph
 from judge.models.graphs.decoder import GraphDecoder
 from judge.models.graphs.encoder import convert_tower
@@ -65,7 +65,7 @@ def _tuned_path(model: Any, chat: Chat, images: ImageFeatures, runtime: Runtime)
     if not runs_as_graph(model, runtime):
         return TunedPath(model, chat, images, TorchDecoder(language_model))
     int8 = runtime.is_int8_graph
-    opening = prepare_for_int8(model, chat) if int8 else ([], [])
+    opening: Prefix = prepare_for_int8(model, chat) if int8 else ([], [])
     convert_tower(images.tower, int8=int8)
     return TunedPath(model, chat, images, GraphDecoder(language_model, int8=int8), opening)
 

@@ -9,6 +9,7 @@ from typing import Any
 from judge.errors import InputError
 from judge.formats.files import StrPath, name_of
 from judge.formats.records import TextRecord
+from judge.judges.ensembles.members import scoring_member
 
 PROMPTS = Path(__file__).with_name("prompts")
 _REWORDED_PROMPTS = (*(str(PROMPTS / f"{name}.jinja") for name in ("terse", "searcher", "editor")), "graded")
@@ -39,8 +40,7 @@ def reworded(
     wordings: dict[str, Wording] = {}
     for template in dict.fromkeys([*named, *(_REWORDED_PROMPTS if built_in else ())]):
         other, name = with_prompt(template), name_of(template, ".jinja", ".j2")
-        if other.prompt.answer.is_description:
-            raise InputError(f"{template}: declares neither labels nor a scale, so it gives no scores")
+        scoring_member(other)
         if other.prompt.source != prompt.source:
             name = template if name in wordings else name
             wordings[name] = Wording(name, other, texts, _scale(other.prompt) == _scale(prompt))
