@@ -90,7 +90,7 @@ class _Builder:
             raise InputError(
                 'needs a line such as judge = "vlm:MODEL", or [[members]], or [first] and [second]'
             )
-        if spec in presets() or spec.endswith(".toml"):
+        if spec in presets() or spec.lower().endswith(".toml"):
             return self._from_file(presets().get(spec, folder / spec), settings, files, is_member)
         return self._backend(spec, settings, is_member)
 
@@ -130,7 +130,7 @@ def _with_paths_from(folder: Path, table: Mapping[str, Any]) -> dict[str, Any]:
     settings = {name.replace("-", "_"): value for name, value in table.items()}
     for name in ("prompt", "adapter"):
         value = settings.get(name)
-        if isinstance(value, str) and value not in shipped_prompts() and (folder / value).exists():
+        if isinstance(value, str) and value not in ("", *shipped_prompts()) and (folder / value).exists():
             settings[name] = str((folder / value).absolute())
     kind, _, model = str(settings.get("judge", "")).partition(":")
     if kind != "openai" and model and (folder / model).is_dir():

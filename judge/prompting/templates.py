@@ -147,9 +147,9 @@ def shipped_prompts() -> dict[str, Path]:
 def load_prompt(name: StrPath, *, read: Reading | None = None, max_chars: int | None = None) -> Prompt:
     """A shipped prompt by its name, or a user's file."""
     path = shipped_prompts().get(str(name), Path(name))
-    if not path.exists():
+    if not name or not path.exists():
         raise InputError(
-            f"{name}: no such prompt file; the shipped prompts are {', '.join(shipped_prompts())}"
+            f"{name or repr(name)}: no such prompt file; the shipped prompts are {', '.join(shipped_prompts())}"
         )
     with open_text(path) as file:
         return Prompt(file.read(), str(path), read=read, max_chars=max_chars)

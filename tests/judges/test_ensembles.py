@@ -204,12 +204,18 @@ def test_flags_reach_the_members_that_have_them(run, tiny_clip):
         (member("llava", normalise="centred"), "only clip: and caption:"),
         (member("judge.toml"), "a member of itself"),
         ("members = []\n", "members"),
+        ('judge = "llava"\nprompt = ""\n', "'': no such prompt file"),
         ('[first]\njudge = "clipscore"\n[second]\njudge = "llava"\n', "budget"),
     ],
 )
 def test_faulty_recipes_are_refused_with_their_file(run, recipe, message):
     with pytest.raises(judge.InputError, match=rf"judge\.toml.*{message}"):
         run(recipe)
+
+
+def test_a_recipe_may_have_its_extension_in_capitals(run, tiny_clip, tmp_path):
+    (tmp_path / "JUDGE.TOML").write_text(f'judge = "clip:{tiny_clip}"')
+    assert run(str(tmp_path / "JUDGE.TOML")).by_pair() == run(f"clip:{tiny_clip}").by_pair()
 
 
 CASCADE = """
