@@ -67,7 +67,11 @@ class Graph:
         mixed = self.reshape(
             self.op("MatMul", self.reshape(value, -1, block), self.constant(mixer)), -1, width
         )
-        product = self._product_with_one_scale(mixed) if one_scale else self._product_with_token_scales(mixed)
+        product = (
+            self._product_with_one_scale(mixed)
+            if one_scale
+            else self._product_with_token_scales(mixed, width)
+        )
         outputs = []
         for linear in linears:
             whole, steps = _quantised((linear.weight.reshape(-1, block) @ mixer).view(-1, width))
@@ -80,17 +84,17 @@ class Graph:
             "DynamicQuantizeMatMul", value, whole, steps, "", bias, domain=CONTRIB
         )
 
-    def _product_with_token_scales(self, value: str) -> _Product:
+    def _product_with_token_scales(self, value: str, width: int) -> _Product:
         highest, lowest = (self.op(kind, value, self.constant([1])) for kind in ("ReduceMax", "ReduceMin"))
         largest = self.op("Max", highest, self.op("Neg", lowest), self.constant(np.float32(1e-20)))
-        step, zero = self.constant(np.float32(1 / _LIMIT)), self.constant(np.uint8(_LIMIT))
-        quantised = self.op(
-            "QuantizeLinear", self.op("Mul", value, self.op("Reciprocal", largest)), step, zero
-        )
+        token_steps = self.op("Div", largest, self.constant(np.float32(_LIMIT)))
+        one, zero = self.constant(np.float32(1)), self.constant(np.uint8(_LIMIT))
+        zeros = self.op("Expand", zero, self.op("Shape", token_steps))
+        quantised = self.op("QuantizeLinear", value, token_steps, zeros, axis=1, block_size=width)
 
         def product(whole: str, steps: str, bias: str) -> str:
-            unscaled = self.op("MatMulIntegerToFloat", quantised, whole, step, steps, zero, domain=CONTRIB)
-            output = self.op("Mul", unscaled, largest)
+            unscaled = self.op("MatMulIntegerToFloat", quantised, whole, one, steps, zero, domain=CONTRIB)
+            output = self.op("Mul", unscaled, token_steps)
             return self.op("Add", output, bias) if bias else output
 
         return product
