@@ -5,11 +5,21 @@ import argparse
 import numpy as np
 
 import judge
+from benchmarks import workloads
 from benchmarks.common import FLICKR, STORE
 from benchmarks.experts import expert_ratings, resampled_images, tau_c
 from judge.tables import Figure, Table, to_markdown
 
 JUDGES = {"clip": "clip:google/siglip2-base-patch16-224", "vlm": "vlm:HuggingFaceTB/SmolVLM-500M-Instruct"}
+
+
+def rebatched_change(spec: str) -> float:
+    """The median change of an int8 score from batches of 16 to batches of 3, on the pairs of 20 images."""
+    work = workloads.captions(20)
+    one, other = (
+        work.score(judge=spec, quantize="8bit", device="cpu", batch_size=n).by_pair() for n in (16, 3)
+    )
+    return float(np.median([abs(one[pair] - other[pair]) for pair in work.pairs]))
 
 
 def row(spec: str, images: int | None) -> list:
@@ -27,7 +37,7 @@ def row(spec: str, images: int | None) -> list:
     ]
     taus = tau_c(exact, ratings), tau_c(int8, ratings)
     loss = Figure(taus[0] - taus[1], list(np.percentile(losses, [2.5, 97.5])), digits=2)
-    changes = np.percentile(np.abs(int8 - exact), [50, 99])
+    changes = [*np.percentile(np.abs(int8 - exact), [50, 99]), rebatched_change(spec)]
     return [
         spec,
         len(pairs),
@@ -48,7 +58,7 @@ def main() -> None:
         row(spec, limits[f"{name}_images"]) for name, spec in JUDGES.items() if limits[f"{name}_images"] != 0
     ]
     columns = ["judge", "pairs", "float32", "int8", "loss [95% interval over images]"]
-    columns += ["median change of a score", "99th percentile"]
+    columns += ["median change of a score", "99th percentile", "median change with the batch"]
     print(to_markdown(Table("Expert τ_c on Flickr8k", columns, rows)))
 
 

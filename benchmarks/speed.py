@@ -106,10 +106,8 @@ def main() -> None:
     for name in asked.work:
         work, spec = WORK[name](), f"clip:{CLIP}" if name == "clip" else f"vlm:{VLM}"
         peers = seconds_a_pair(spec, work, asked.llama if name == "captions" else None, asked)
-        ours, operations = (
-            {precision: peers.pop(precision) for precision in PRECISIONS},
-            work.operations(spec),
-        )
+        ours = {precision: peers.pop(precision) for precision in PRECISIONS}
+        operations = work.operations(spec)
         for peer, seconds in peers.items():
             row = [name, len(work.pairs), peer, Figure(seconds, digits=3)]
             for precision, own in ours.items():

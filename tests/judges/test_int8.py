@@ -91,6 +91,15 @@ def test_smoothing_survives_channels_and_layers_that_are_always_zero(spiky_model
     assert relative_error(hidden_states(GraphDecoder(spiky_model, int8=True), tokens), exact) < 0.1
 
 
+def test_smoothing_leaves_the_checkpoint_on_disk_alone(collection, tiny_llava):
+    before = {file: file.read_bytes() for file in tiny_llava.glob("*.safetensors")}
+    judge.score(
+        collection.pairs, **collection.sources, judge=f"vlm:{tiny_llava}", device="cpu", quantize="8bit"
+    )
+    assert before
+    assert {file: file.read_bytes() for file in before} == before
+
+
 @pytest.mark.parametrize("checkpoint", ["tiny_llava", "tiny_idefics"])
 def test_the_first_token_is_never_computed_in_int8(collection, checkpoint, request, monkeypatch):
     seen, call = [], GraphDecoder.__call__

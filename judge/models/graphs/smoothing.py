@@ -9,7 +9,7 @@ from judge.models.chat import Chat
 from judge.models.decoder import Prefix, TorchDecoder
 from judge.prompting.templates import Message
 
-# Which channels are large hardly depends on the input. A fixed one keeps a pair's score free of the job.
+# Which channels are large hardly depends on the input, so a fixed passage serves every job.
 _PASSAGE = Message(
     "In 1904 the council built a stone bridge over the river. Two children now feed ducks beneath it, "
     "while a cyclist rides past the old market.",
