@@ -148,8 +148,7 @@ def load_prompt(name: StrPath, *, read: Reading | None = None, max_chars: int | 
     """A shipped prompt by its name, or a user's file."""
     path = shipped_prompts().get(str(name), Path(name))
     if not name or not path.exists():
-        raise InputError(
-            f"{name or repr(name)}: no such prompt file; the shipped prompts are {', '.join(shipped_prompts())}"
-        )
+        shipped = ", ".join(shipped_prompts())
+        raise InputError(f"{name or repr(name)}: no such prompt file; the shipped prompts are {shipped}")
     with open_text(path) as file:
         return Prompt(file.read(), str(path), read=read, max_chars=max_chars)
