@@ -21,8 +21,7 @@ Thresholds = Annotated[
     ),
 ]
 PerTopic = Annotated[
-    bool | None,
-    typer.Option("--per-topic", help="Take the quantiles within each topic.", rich_help_panel=_PANEL),
+    bool, typer.Option("--per-topic", help="Take the quantiles within each topic.", rich_help_panel=_PANEL)
 ]
 FLAGS = {
     "method": flag(

@@ -116,7 +116,7 @@ def judge_(
         encoder=encoder,
         method=method,
         thresholds=thresholds,
-        per_topic=bool(per_topic),
+        per_topic=per_topic,
         direction=direction,
         seed=seed,
         resamples=resamples,
